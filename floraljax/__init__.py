@@ -1,0 +1,1 @@
+"""Fast Bayesian inference for floral cover and community occupancy."""

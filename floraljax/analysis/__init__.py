@@ -1,0 +1,1 @@
+"""What a fit of each model can answer, beyond its draws."""

@@ -1,0 +1,1 @@
+"""Floral cover: Beta margins joined by a nested Archimedean copula."""

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real surveys, which is kept outside the project."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real surveys in ../shared/data are not here")
+    return folder
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
