@@ -1,0 +1,39 @@
+"""The Metropolis-adjusted Langevin algorithm (Roberts and Tweedie 1996), on BlackJAX's kernel."""
+
+from dataclasses import dataclass
+
+import blackjax
+import jax
+import jax.numpy as jnp
+from blackjax.mcmc.mala import MALAState
+from jax import Array
+
+from floraljax.contracts import Clock, LogDensity, Plan
+from floraljax.samplers.frame import DENSE_LIMIT
+from floraljax.samplers.pooled import Move, Point, Pooled
+
+
+@dataclass(frozen=True)
+class MALA(Pooled):
+    """Propose z + (e^2 / 2) grad log p(z) + e noise: one gradient a draw.
+
+    For a normal posterior the best acceptance is 0.574 (Roberts and Rosenthal 1998). At that rate chains
+    stick in a steep tail, so `target` is higher.
+    """
+
+    target: float = 0.7
+
+    def plan(self, dim: int) -> Plan:
+        if dim <= DENSE_LIMIT:
+            return Plan(chains=16, window=50, warmup=300, draws=800, max_draws=12800)
+        return Plan(chains=4, window=200, warmup=4000, draws=8000, max_draws=32000)
+
+    def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:
+        kernel = blackjax.mala.build_kernel()
+        # A step drawn afresh each time lets a chain leave places that are too steep for the usual one.
+        jitter_key, key = jax.random.split(key)
+        size = step_size * jax.random.uniform(jitter_key, (), step_size.dtype, 0.4, 1.4)
+        state, info = jax.vmap(lambda key, point: kernel(key, MALAState(*point), density, size**2 / 2))(
+            jax.random.split(key, len(chains.position)), chains
+        )
+        return Move(Point(*state), info.acceptance_rate, jnp.zeros_like(info.is_accepted))

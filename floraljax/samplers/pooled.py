@@ -1,0 +1,196 @@
+"""Warm-up shared by the BlackJAX and NumPyro kernels: all chains learn one frame and one step size.
+
+The step size follows the chains' mean acceptance at every step (Robbins-Monro). The frame is refitted
+after every window: from that window alone for the first 30% of warm-up, while chains are still arriving,
+then from all draws up to 80%, which leaves the step size time to settle.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from floraljax.contracts import Clock, Guess, LogDensity, PyTree, Trace
+from floraljax.errors import InputError
+from floraljax.samplers.frame import DENSE_LIMIT, Frame, Moments, refit
+from floraljax.samplers.start import disperse, guarded
+
+ARRIVED, _LEARNED = 0.3, 0.8
+
+
+class Point(NamedTuple):
+    """A position with its log density and gradient, where the kernel keeps them."""
+
+    position: Array
+    log_density: Array | None = None
+    gradient: Array | None = None
+
+
+class Move(NamedTuple):
+    """The result of one step: the kernel's new state, and how the step went."""
+
+    chains: PyTree
+    acceptance: Array
+    diverging: Array
+
+
+class State(NamedTuple):
+    chains: PyTree
+    frame: Frame
+    positions: Moments
+    gradients: Moments
+    log_step_size: Array
+    target: Array
+    diverged: Array
+
+
+@dataclass(frozen=True)
+class Pooled(ABC):
+    """A sampler made of `move`, one step of a kernel on a density that is close to a standard normal.
+
+    `target` is the mean acceptance that warm-up aims at. Higher means smaller steps and fewer divergences.
+    """
+
+    target: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.target < 1:
+            raise InputError(
+                f"`target` is an acceptance rate, so it lies between 0 and 1, not {self.target}."
+            )
+
+    @abstractmethod
+    def move(self, key: Array, density: LogDensity, chains: PyTree, step_size: Array, clock: Clock) -> Move:
+        """One step of all chains. `clock.step` counts steps."""
+
+    def enter(self, key: Array, density: LogDensity, points: Point, previous: PyTree | None) -> PyTree:
+        """The kernel's state for chains at `points`: at the start, and whenever the frame has changed."""
+        return points
+
+    def points(self, chains: PyTree) -> Point:
+        """Where the chains are."""
+        return chains
+
+    def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> State:
+        start_key, kernel_key = jax.random.split(key)
+        density = jax.jit(guarded(log_density))
+        position, (value, gradient) = disperse(start_key, jax.value_and_grad(density), guess, chains)
+        dim = position.shape[1]
+        frame = Frame.scaled(jnp.broadcast_to(guess.scale, dim).astype(position.dtype))
+        return State(
+            self._place(kernel_key, density, frame, Point(position, value, gradient), None),
+            frame,
+            Moments.empty(frame),
+            Moments.empty(frame),
+            log_step_size=jnp.asarray(_usual_log_step_size(dim), position.dtype),
+            target=jnp.asarray(self.target, position.dtype),
+            diverged=jnp.asarray(False),
+        )
+
+    def advance(
+        self, key: Array, log_density: LogDensity, state: State, clock: Clock, window: int
+    ) -> tuple[State, Trace]:
+        keys = jax.random.split(key, window + 1)
+        density, frame = guarded(log_density), state.frame
+
+        def step(state: State, now: tuple[Array, Array]) -> tuple[State, tuple[Point, Array, Array]]:
+            key, tick = now[0], Clock(now[1], clock.warmup)
+            move = self.move(key, _framed(density, frame), state.chains, jnp.exp(state.log_step_size), tick)
+            acceptance = jnp.nan_to_num(move.acceptance).astype(state.target.dtype)
+            state = _tune(state._replace(chains=move.chains), acceptance, move.diverging, tick)
+            return state, (self.points(move.chains), acceptance, move.diverging)
+
+        state, (visited, acceptance, diverging) = lax.scan(
+            step, _wary(state, clock), (keys[1:], clock.step + jnp.arange(window))
+        )
+        visited = _mapped(visited, frame.position, frame.gradient)
+        state = lax.cond(
+            clock.step + window <= _LEARNED * clock.warmup,
+            lambda: self._learn(keys[0], density, state, visited, acceptance, clock),
+            lambda: state,
+        )
+        return state, Trace(visited.position, acceptance, diverging)
+
+    def _learn(
+        self, key: Array, density: LogDensity, state: State, visited: Point, acceptance: Array, clock: Clock
+    ) -> State:
+        """Refit the frame to a window's draws, and carry the chains into it."""
+        arrived = clock.step >= ARRIVED * clock.warmup
+        source = _unstick(acceptance.mean(axis=0))
+        visited = jax.tree.map(lambda leaf: leaf[:, source], visited)
+        positions = state.positions.including(visited.position, arrived)
+        gradients = None if visited.gradient is None else state.gradients.including(visited.gradient, arrived)
+        frame = refit(state.frame, positions, gradients)
+        chains = self._place(key, density, frame, jax.tree.map(lambda leaf: leaf[-1], visited), state.chains)
+        # The small steps that a poor guess forced say nothing about the first frame learned.
+        usual = jnp.maximum(state.log_step_size, _usual_log_step_size(len(frame.factor)))
+        return state._replace(
+            chains=chains,
+            frame=frame,
+            positions=positions,
+            gradients=gradients or state.gradients,
+            log_step_size=jnp.where(state.positions.size == 0, usual, state.log_step_size),
+        )
+
+    def _place(
+        self, key: Array, density: LogDensity, frame: Frame, points: Point, previous: PyTree | None
+    ) -> PyTree:
+        whitened = _mapped(points, frame.whiten, frame.whiten_gradient)
+        return self.enter(key, _framed(density, frame), whitened, previous)
+
+
+def each_chain(step: Callable[[Array, Point], Move], key: Array, points: Point) -> Move:
+    """Apply a step whose length varies from chain to chain.
+
+    In lockstep every chain pays for the longest trajectory. That is worth it on an accelerator and for
+    small posteriors, where the cost is per operation; otherwise the chains take turns.
+    """
+    chains, dim = points.position.shape
+    keys = jax.random.split(key, chains)
+    if dim > DENSE_LIMIT and jax.default_backend() == "cpu":
+        return lax.map(lambda chain: step(*chain), (keys, points))
+    return jax.vmap(step)(keys, points)
+
+
+def _usual_log_step_size(dim: int) -> float:
+    return math.log(0.7 * dim**-0.25)
+
+
+def _framed(density: LogDensity, frame: Frame) -> LogDensity:
+    return lambda z: density(frame.position(z))
+
+
+def _mapped(point: Point, position: Callable[[Array], Array], gradient: Callable[[Array], Array]) -> Point:
+    return Point(position(point.position), point.log_density, jax.tree.map(gradient, point.gradient))
+
+
+def _tune(state: State, acceptance: Array, diverging: Array, clock: Clock) -> State:
+    adapting = clock.step < clock.warmup
+    gain = jnp.where(adapting, 0.6 / jnp.sqrt(clock.step + 10), 0)
+    # Measured against the rejections aimed at, a step far too small grows as fast under any target.
+    change = jnp.maximum(gain * (acceptance.mean() - state.target) / (1 - state.target), -1)
+    return state._replace(
+        log_step_size=state.log_step_size + change,
+        diverged=state.diverged | (diverging.any() & ~adapting),
+    )
+
+
+def _wary(state: State, clock: Clock) -> State:
+    """When warm-up starts again after divergences, aim at a fifth of the rejections: smaller steps."""
+    again = state.diverged & (clock.step == 0)
+    return state._replace(
+        target=jnp.where(again, 1 - (1 - state.target) / 5, state.target),
+        log_step_size=state.log_step_size - jnp.where(again, jnp.log(5) / 2, 0),
+        diverged=state.diverged & ~again,
+    )
+
+
+def _unstick(acceptance: Array) -> Array:
+    """For each chain, the chain to continue from: itself, unless it hardly moved while others did."""
+    stuck = acceptance < 0.1 * acceptance.mean()
+    return jnp.where(stuck, jnp.argmax(acceptance), jnp.arange(len(acceptance)))

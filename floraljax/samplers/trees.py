@@ -1,0 +1,41 @@
+"""What BlackJAX's and NumPyro's No-U-Turn samplers share: their settings and their effort."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+from jax import Array
+
+from floraljax.contracts import Clock, LogDensity, Plan
+from floraljax.errors import InputError
+from floraljax.samplers.frame import DENSE_LIMIT
+from floraljax.samplers.pooled import Move, Point, Pooled, each_chain
+
+
+@dataclass(frozen=True)
+class Trees(Pooled):
+    """A kernel that doubles its trajectory until it turns back, at most `max_doublings` times.
+
+    One divergence makes a fit unconverged, so `target` is above the customary 0.8.
+    """
+
+    target: float = 0.9
+    max_doublings: int = 10
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.max_doublings, int) or not 1 <= self.max_doublings <= 20:
+            raise InputError(
+                f"`max_doublings` must be a whole number from 1 to 20, not {self.max_doublings}."
+            )
+
+    @abstractmethod
+    def grow(self, key: Array, density: LogDensity, point: Point, step_size: Array) -> Move:
+        """One trajectory of one chain."""
+
+    def plan(self, dim: int) -> Plan:
+        if dim <= DENSE_LIMIT:
+            return Plan(chains=8, window=25, warmup=150, draws=300, max_draws=4800)
+        return Plan(chains=4, window=25, warmup=300, draws=500, max_draws=8000)
+
+    def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:
+        return each_chain(lambda key, point: self.grow(key, density, point, step_size), key, chains)
