@@ -1,1 +1,39 @@
-"""Fast Bayesian inference for floral cover and community occupancy."""
+"""Fast Bayesian inference for floral cover and community occupancy.
+
+    import floraljax as fj
+    fit = fj.fit(fj.floral_cover("visits.csv"), seed=1)
+    fit.summary()
+
+Names load on first use, so that importing the package, or asking the command line for help, skips JAX.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+_PUBLIC = {
+    "ConvergenceWarning": "errors:ConvergenceWarning",
+    "Fit": "results:Fit",
+    "InputError": "errors:InputError",
+    "copulas": "copulas",
+    "fit": "api:fit",
+    "floral_cover": "models.floral.problem:floral_cover",
+    "load": "api:load",
+    "priors": "priors",
+    "samplers": "samplers",
+    "simulate": "models.floral.simulate:simulate",
+    "special": "special",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return resolve_name("importlib.metadata:version")("floraljax")
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'floraljax' has no attribute {name!r}")
+    module, _, attribute = _PUBLIC[name].partition(":")
+    return resolve_name(f"floraljax.{module}:{attribute}")
+
+
+def __dir__() -> list[str]:
+    return __all__

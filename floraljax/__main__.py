@@ -1,0 +1,3 @@
+from floraljax.cli import main
+
+main(prog_name="floraljax")

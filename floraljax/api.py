@@ -1,0 +1,87 @@
+"""Fitting and loading: where models, samplers, the engine and results are joined."""
+
+import os
+import warnings
+from functools import cache
+from importlib.metadata import version
+from numbers import Integral
+from pkgutil import resolve_name
+from typing import Any
+
+from floraljax import engine, samplers
+from floraljax.contracts import Problem, Sampler
+from floraljax.errors import ConvergenceWarning, InputError
+from floraljax.results import Fit
+
+# Each kind of problem: its class, and the class of its fits.
+KINDS = {
+    "floral_cover": (
+        "floraljax.models.floral.problem:FloralCover",
+        "floraljax.analysis.floral.fit:FloralFit",
+    ),
+}
+
+
+def fit(
+    problem: Problem,
+    sampler: str | Sampler | None = None,
+    *,
+    seed: int = 0,
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int | None = None,
+    max_draws: int | None = None,
+    progress: engine.Progress | None = None,
+) -> Any:
+    """Sample every case of `problem` until R-hat <= 1.01 and bulk and tail ESS >= 400, with no divergence.
+
+    `warmup`, `draws` and `max_draws` count steps per chain, and default to the sampler's own plan. The draws
+    double until the rule is met; a case that reaches `max_draws` first is marked, with a warning.
+    `progress` is called, from several threads, with each share of the work done; the shares sum to 1.
+    """
+    if not hasattr(problem, "cases"):
+        raise InputError("fit takes a problem. Make one first, as in fj.fit(fj.floral_cover(table)).")
+    if not isinstance(seed, Integral):
+        raise InputError(f"seed must be a whole number, not {seed!r}.")
+    sampler = problem.default_sampler if sampler is None else sampler
+    given = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
+    effort = {name: value for name, value in given.items() if value is not None}
+    cases = problem.cases
+    report = None if progress is None else lambda done: progress(done / len(cases))
+    outcomes = engine.sample(cases, samplers.resolve(sampler), seed=seed, effort=effort, progress=report)
+    settings = {
+        "sampler": sampler if isinstance(sampler, str) else repr(sampler),
+        "seed": int(seed),
+        "effort": {name: int(value) for name, value in effort.items()},
+        "versions": _versions(),
+    }
+    result = (resolve_name(KINDS[problem.kind][1]) if problem.kind in KINDS else Fit)(
+        problem, cases, outcomes, settings
+    )
+    if (larger := result.follow_up()) is not None:
+        return fit(larger, sampler, seed=seed, progress=progress, **effort)
+    if not result.converged:
+        message = f"{len(result.unconverged)} of {len(cases)} fits did not converge: see fit.diagnose()."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The fit that `Fit.save` wrote to `path`."""
+    from floraljax.results.storage import read
+
+    stored = read(path)
+    if stored.kind not in KINDS:
+        raise InputError(
+            f"{path} holds a model, {stored.kind!r}, that this floraljax lacks. Upgrade floraljax."
+        )
+    problem_class, fit_class = map(resolve_name, KINDS[stored.kind])
+    problem = problem_class.restore(stored.tables, stored.problem)
+    cases = {frozenset(case.label.items()): case for case in problem.cases}
+    chosen = [cases[frozenset(label.items())] for label in stored.labels]
+    return fit_class(problem, chosen, stored.outcomes, stored.settings)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in ("floraljax", "jax", "jaxlib", "numpy", "blackjax", "numpyro")}

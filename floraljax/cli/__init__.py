@@ -1,0 +1,41 @@
+"""The `floraljax` command. Commands import JAX and pandas only once they run, so that help is instant."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+from floraljax.errors import InputError
+
+COMMANDS = {}
+
+
+class Refusal(click.ClickException):
+    """Bad input: one message, and exit status 2."""
+
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise Refusal(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="floraljax")
+def main() -> None:
+    """Bayesian estimates of floral cover and community occupancy.
+
+    Exit status: 0 on success, 2 for bad input, 3 if results were written but a fit did not converge.
+    """
+
+
+for _name, _target in COMMANDS.items():
+    main.add_command(resolve_name(f"floraljax.cli.{_target}"), _name)

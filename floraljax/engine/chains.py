@@ -1,0 +1,56 @@
+"""The two compiled programs of a batch of cases: start the chains, and advance them by one window."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from floraljax.contracts import Clock, Guess, Model, PyTree, Sampler
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is static in a batch."""
+
+    model: Model
+    sampler: Sampler
+    chains: int
+    window: int
+
+
+def start(layout: Layout, streams: Array, data: PyTree, guess: Guess) -> PyTree:
+    """Each case's first state. `streams` holds four random words per case."""
+
+    def one(stream: Array, data: PyTree, guess: Guess) -> PyTree:
+        density = partial(layout.model.log_density, data=data)
+        return layout.sampler.init(_key(stream), density, guess, layout.chains)
+
+    return jax.tree.map(_strong, jax.vmap(one)(streams, data, guess))
+
+
+def advance(layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: Clock) -> PyTree:
+    """Each case's next state, and its quantities and statistics over the window, as (chain, draw, ...)."""
+
+    def one(stream: Array, data: PyTree, state: PyTree) -> PyTree:
+        density = partial(layout.model.log_density, data=data)
+        state, trace = layout.sampler.advance(_key(stream), density, state, clock, layout.window)
+        positions = trace.position.swapaxes(0, 1).reshape(-1, layout.model.dim)
+        keys = jax.random.split(_key(stream[2:]), len(positions))
+        flat = jax.vmap(layout.model.quantities, (0, None, 0))(positions, data, keys)
+        draws = {name: v.reshape(layout.chains, layout.window, *v.shape[1:]) for name, v in flat.items()}
+        stats = {"acceptance": trace.acceptance.T.astype(jnp.float32), "diverging": trace.diverging.T}
+        return state, draws, stats
+
+    next_state, draws, stats = jax.vmap(one)(streams, data, state)
+    return jax.tree.map(_strong, next_state), draws, stats
+
+
+def _key(words: Array) -> Array:
+    return jax.random.wrap_key_data(words[:2], impl="threefry2x32")
+
+
+def _strong(leaf: Array) -> Array:
+    """Python scalars in a state are weakly typed, but each window must take the types that it returns."""
+    return leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf

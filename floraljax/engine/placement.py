@@ -1,0 +1,63 @@
+"""Where work runs: threads over the processor's cores, or batches over the GPUs."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from typing import Any
+
+import jax
+import psutil
+
+from floraljax.engine.programs import current_device
+
+_worker = threading.local()
+
+
+def cores() -> int:
+    """The cores that this process may use, which under a scheduler are fewer than the machine's."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+def devices() -> list[Any]:
+    """The devices to compute on: the one that the caller chose with `jax.default_device`, or else all."""
+    return [current_device()] if jax.config.jax_default_device else jax.local_devices()  # type: ignore[attr-defined]
+
+
+def batch_width(cases: int, bytes_per_case: int) -> int:
+    """Cases per launch: one on a processor, whose caches it fits, and on a GPU all that its memory holds.
+
+    Widths are powers of two, so that few programs serve all counts.
+    """
+    device = current_device()
+    if device.platform == "cpu":
+        return 1
+    room = (device.memory_stats() or {}).get("bytes_limit", 2**32) // (2 * cores())
+    share = -(-cases // len(devices()))
+    return 2 ** min((share - 1).bit_length(), max(room // bytes_per_case, 1).bit_length() - 1)
+
+
+def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`function` of each item, in order, on all cores and devices. A nested call stays on its thread."""
+    items = list(items)
+    if len(items) < 2 or hasattr(_worker, "stop"):
+        return [function(item) for item in items]
+    stop = threading.Event()
+
+    def work(item: T, device: Any) -> R:
+        _worker.stop = stop
+        with jax.default_device(device):
+            return function(item)
+
+    with ThreadPoolExecutor(max(cores(), len(devices()))) as pool:
+        try:
+            return list(pool.map(work, items, cycle(devices())))
+        finally:
+            stop.set()
+
+
+def check_stop() -> None:
+    """End a worker's task once its `spread` has failed or been interrupted."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise InterruptedError
