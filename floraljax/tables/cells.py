@@ -1,0 +1,69 @@
+"""What the text of a cell means: a header, a label, a number, nothing, or a would-be formula."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+SPACES = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000" + INVISIBLE
+DASHES = ("-", "--", "---", "\u2013", "\u2014", "\u2212", ".")
+MISSING = (
+    *("", "na", "n/a", "n.a.", "n.a", "n/a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n"),
+    *("?", "missing", "no data", "not recorded", "not surveyed", "not visited", *DASHES),
+)
+UNSIGNED = r"(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+NUMBER = rf"[+-]?{UNSIGNED}"
+# Plain numbers and a lone dash are harmless in a spreadsheet. Text that already starts with apostrophes
+# gets one more, so that taking one off always gives the text back.
+FORMULA = rf"(?!(?:{NUMBER}%?|-)\Z)'*\s*[=+\-@]"
+PROTECTED = r"^'('*\s*[=+\-@])"
+
+_DROP_INVISIBLE = str.maketrans("", "", INVISIBLE)
+
+
+def label(text: str) -> str:
+    """`text` without stray spaces, in one Unicode form."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_DROP_INVISIBLE))
+    return " ".join(text.split())
+
+
+def header_key(name: str) -> str:
+    """What two spellings of one header share: `Land use` and `land_use`, `Cover (%)` and `cover_pct`."""
+    return re.sub(r"[\W_]+", "", label(name).casefold().replace("%", "pct"))
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim(cells, SPACES)
+
+
+def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
+
+
+def contains(cells: pa.Array, text: str) -> NDArray[np.bool_]:
+    return pc.match_substring(cells, text).to_numpy(zero_copy_only=False)
+
+
+def among(cells: pa.Array, words: tuple[str, ...]) -> NDArray[np.bool_]:
+    """Which cells are one of the lower-case `words`, but for case and spaces."""
+    found = pc.is_in(pc.utf8_lower(trimmed(cells)), pa.array(words, cells.type))
+    return found.to_numpy(zero_copy_only=False)
+
+
+def bare(cells: pa.Array) -> pa.Array:
+    """Cells without the spaces and % signs round a number, and with an ASCII minus."""
+    return pc.replace_substring(pc.utf8_trim(cells, SPACES + "%"), "\u2212", "-")
+
+
+def to_numbers(cells: pa.Array) -> NDArray[np.float64]:
+    """The finite number in each `bare` cell, with a decimal point or comma; NaN where there is none."""
+    numeric = matches(cells, f"^{NUMBER}$")
+    values = np.full(len(cells), np.nan)
+    values[numeric] = pc.cast(pc.replace_substring(cells.filter(numeric), ",", "."), pa.float64())
+    values[np.isinf(values)] = np.nan
+    return values

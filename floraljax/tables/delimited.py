@@ -1,0 +1,74 @@
+"""CSV and TSV files."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import pyarrow.compute as pc
+from bs4.dammit import UnicodeDammit
+
+from floraljax.errors import InputError
+from floraljax.tables import cells
+from floraljax.tables.grid import HEAD, Row, find_header, from_rows
+from floraljax.tables.table import Table
+
+# On a tie the comma loses, for decimal commas also split every row of a semicolon file evenly.
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SAMPLE = 100_000  # characters that decide the separator; below the csv module's limit on a field
+
+
+def read_delimited(name: str, content: bytes, expected: Collection[str]) -> Table:
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f"{name} is not a text table. Save it as CSV (UTF-8), xlsx or Parquet.")
+    text = text.rstrip("\x1a")
+    sample = text[:_SAMPLE]
+    candidates = [separator for separator in _SEPARATORS if separator in sample] or [","]
+    separator = candidates[0]
+    if candidates != [","]:
+        separator = max([*candidates, ","], key=lambda candidate: _merit(sample, candidate, expected))
+    table = from_rows(name, _rows(name, text, separator), expected, separator)
+    if "'" not in text:
+        return table
+    columns = tuple(re.sub(cells.PROTECTED, r"\1", column) for column in table.columns)
+    arrays = tuple(pc.replace_substring_regex(array, cells.PROTECTED, r"\1") for array in table.arrays)
+    return replace(table, columns=columns, arrays=arrays)
+
+
+def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
+    lines = io.TextIOWrapper(
+        io.BytesIO(text.encode()), "utf-8", newline=""
+    )  # a quarter of a StringIO's memory
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _merit(sample: str, separator: str, expected: Collection[str]) -> tuple[int, int]:
+    """How many expected names `separator` brings out, and how many rows it cuts as it cuts the header."""
+    head = list(islice(_reader(sample, separator, strict=False), HEAD))
+    place, found = find_header(head, expected)
+    width = len(head[place])
+    widths = Counter(len(row) for row in head[place + 1 :])
+    if separator == " ":  # labels hold spaces too, so these separate only where nothing else does
+        return (found if found > 1 else 0), -1
+    return found, (1 + max(widths[width], widths[width + 1]) if width > 1 else 0)
+
+
+def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
+    """The file's rows. A quote left open would swallow the rows after it, so that is an error."""
+    number = 0
+    # Spaces after a closing quote are the one slip that strict reading need not refuse.
+    if '" ' in text and separator != " ":
+        text = re.sub(rf'("[^"]*") +(?=[{separator}\r\n]|\Z)|("[^"]*")', r"\1\2", text)
+    try:
+        for row in _reader(text, separator, strict=True):
+            number += 1
+            yield row
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, row {number + 1}: a quotation mark is not closed, or a cell is far too long ({error}). "
+            "Correct that cell."
+        ) from None

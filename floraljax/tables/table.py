@@ -1,0 +1,185 @@
+"""A user's table as text, and its columns as labels or numbers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+
+from floraljax.errors import InputError
+from floraljax.tables import cells
+
+_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+
+
+def listing(items: Iterable[object], total: int | None = None, most: int = 8) -> str:
+    """The first few of `items` (of `total` in all, if they have no length), for a message."""
+    if total is None:
+        items = list(items)
+        total = len(items)
+    shown = ", ".join(map(str, islice(items, most)))
+    return shown if total <= most else f"{shown} and {total - most:,} more"
+
+
+def option_name(name: str, value: str | None = None) -> str:
+    """An option as the command line and Python spell it."""
+    flag = "--" + name.replace("_", "-")
+    return f"{flag} (Python: {name}=)" if value is None else f"{flag} {value} (Python: {name}={value!r})"
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message: short, and with control characters spelled out."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells as text, by column. Methods take a column as `find` or `require` returns it."""
+
+    name: str
+    columns: tuple[str, ...]
+    arrays: tuple[pa.Array, ...]
+    rows: NDArray[np.int64]
+    separator: str | None = None  # None where numbers were stored as numbers
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of `names` that the table has. An exact spelling wins."""
+        keys = [cells.header_key(column) for column in self.columns]
+        for name in names:
+            wanted = cells.header_key(name)
+            found = [column for column in self.columns if column == name] or [
+                column for column, key in zip(self.columns, keys, strict=True) if wanted and key == wanted
+            ]
+            if len(found) > 1:
+                raise self._twice(found)
+            if found:
+                return found[0]
+        return None
+
+    def require(self, *names: str, option: str | None = None) -> str:
+        """As `find`, but the column must exist. `option` is the one by which users name another."""
+        found = self.find(*names)
+        if found is not None:
+            return found
+        by_key = {cells.header_key(column): column for column in self.columns}
+        nearest = get_close_matches(cells.header_key(names[0]), by_key, n=1)
+        hint = f" Did you mean {quoted(by_key[nearest[0]])}?" if nearest else ""
+        remedy = f"Name the right one with {option_name(option)}." if option else "Add it, or rename one."
+        present = listing(map(quoted, self.columns), most=20)
+        raise InputError(f"{self.name} has no column {names[0]!r}.{hint} Its columns are {present}. {remedy}")
+
+    def array(self, column: str) -> pa.Array:
+        if self.columns.count(column) > 1:
+            raise self._twice([column, column])
+        return self.arrays[self.columns.index(column)]
+
+    def text(self, column: str) -> NDArray[np.object_]:
+        return self.array(column).to_numpy(zero_copy_only=False)
+
+    def coded(self, column: str, *, blank_ok: bool = False) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's place among the column's sorted, distinct labels, and those labels."""
+        encoded = pc.dictionary_encode(self.array(column))
+        spellings = [cells.label(text) for text in encoded.dictionary.to_pylist()]
+        names = sorted(set(spellings))
+        place = {name: code for code, name in enumerate(names)}
+        codes = np.array([place[name] for name in spellings], np.intp)[encoded.indices.to_numpy()]
+        if "" in place and not blank_ok:
+            raise self.error(codes == 0, column, "is blank. Fill it in on every row, or delete the row.")
+        return codes, names
+
+    def labels(self, column: str, *, blank_ok: bool = False) -> NDArray[np.object_]:
+        codes, names = self.coded(column, blank_ok=blank_ok)
+        return np.array(names, object)[codes]
+
+    def missing(self, column: str) -> NDArray[np.bool_]:
+        return cells.among(self.array(column), cells.MISSING)
+
+    def percent_signs(self, column: str) -> NDArray[np.bool_]:
+        return cells.contains(self.array(column), "%")
+
+    def numbers(
+        self, column: str, *, blank_ok: bool = True, strict: bool = True, small: bool = False
+    ) -> NDArray[np.float64]:
+        """The column's numbers ("12 %" is 12), NaN where missing and, unless `strict`, for other text.
+
+        `small` says that they are below 1,000, which settles what 1,234 or 1.234 means.
+        """
+        text = cells.bare(self.array(column))
+        values = cells.to_numbers(text)
+        absent = np.isnan(values)
+        if strict and absent.any():
+            unread = absent & ~self.missing(column)
+            if unread.any():
+                remedy = "Write one such as 0.5 or 1200" + (", or NA if unknown." if blank_ok else ".")
+                raise self.error(unread, column, f"is not a number. {remedy}")
+            if not blank_ok:
+                raise self.error(absent, column, "has no value. Fill it in, or delete the row.")
+        if not small:
+            self._refuse_thousands(column, text)
+        return values
+
+    def take(self, which: ArrayLike) -> "Table":
+        """The rows at these positions, or under this mask."""
+        positions = _positions(which)
+        arrays = tuple(array.take(positions) for array in self.arrays)
+        return replace(self, arrays=arrays, rows=self.rows[positions])
+
+    def frame(self) -> pd.DataFrame:
+        columns = {place: pd.Series(array, dtype="str") for place, array in enumerate(self.arrays)}
+        return pd.DataFrame(columns).set_axis(list(self.columns), axis=1)
+
+    def where(self, which: ArrayLike, column: str | None = None) -> str:
+        """The file, the rows at these positions or under this mask, and the column."""
+        rows = np.unique(self.rows[_positions(which)])
+        place = f"{self.name}, {'rows' if len(rows) > 1 else 'row'} {listing(rows, len(rows))}"
+        return place if column is None else f"{place}, column {quoted(column)}"
+
+    def error(self, which: ArrayLike, column: str, problem: str) -> InputError:
+        """An error about some cells. `problem` goes on from the first one's text: "is negative. ..."."""
+        text = self.array(column)[int(_positions(which)[0])].as_py()
+        subject = quoted(text) if cells.label(text) else "the cell"
+        return InputError(f"{self.where(which, column)}: {subject} {problem}")
+
+    def _twice(self, columns: Sequence[str]) -> InputError:
+        first, second = map(quoted, columns[:2])
+        return InputError(f"{self.name} has both a column {first} and a column {second}. Rename one.")
+
+    def _refuse_thousands(self, column: str, text: pa.Array) -> None:
+        """Stop at 1,234 or 1.234 unless the table shows that this mark is the decimal one."""
+        doubtful = cells.matches(text, _THOUSANDS)
+        if not doubtful.any():
+            return
+        for mark, other in (",", "."), (".", ","):
+            marked = doubtful & cells.contains(text, mark)
+            if not marked.any() or _has_decimals(text, mark):
+                continue
+            if any(_has_decimals(array, other) for array in self.arrays):
+                settled = mark == "." and self.separator in (None, ",") and not _has_decimals(text, other)
+            else:
+                settled = mark == "." or self.separator == ";"
+                settled = settled or any(_has_decimals(array, mark) for array in self.arrays)
+            if not settled:
+                problem = f"may have {mark!r} for decimals or for thousands."
+                remedy = "Save the file without thousands separators, and with one decimal mark throughout."
+                raise self.error(marked, column, f"{problem} {remedy}")
+
+
+def _has_decimals(array: pa.Array, mark: str) -> bool:
+    """Whether some cell is a number in which `mark` can only be the decimal mark."""
+    text = cells.bare(array)
+    return bool(
+        (cells.matches(text, rf"^[+-]?[0-9]*[{mark}][0-9]+$") & ~cells.matches(text, _THOUSANDS)).any()
+    )
+
+
+def _positions(which: ArrayLike) -> NDArray[np.intp]:
+    chosen = np.atleast_1d(which)
+    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)

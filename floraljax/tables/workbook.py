@@ -1,0 +1,98 @@
+"""Excel workbooks, cell by cell as Excel shows them but at full precision."""
+
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from datetime import datetime, time
+from decimal import Decimal
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+from zlib import error as ZlibError
+
+from floraljax.errors import InputError
+from floraljax.tables import cells
+from floraljax.tables.grid import HEAD, Row, find_header, from_rows
+from floraljax.tables.table import Table, listing, option_name, quoted
+
+MAX_UNPACKED = 2**30  # bytes
+
+
+def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: str | None) -> Table:
+    from openpyxl import load_workbook  # slow to import, and most files are CSV
+
+    try:
+        with ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+                raise InputError(f"{name} unpacks to more than 1 GiB. Save the sheet as CSV.")
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-downs
+            book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            chosen = _choose(name, book.worksheets, expected, sheet)
+            name = f"{name}, sheet {quoted(chosen.title)}" if len(book.worksheets) > 1 else name
+            return from_rows(name, _rows(chosen), expected, None)
+    except InputError:
+        raise
+    except (
+        BadZipFile,
+        ZlibError,
+        EOFError,
+        LookupError,
+        OSError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"{name} cannot be read as a workbook ({error}). Save it as xlsx or CSV.") from None
+
+
+def _choose(name: str, sheets: list[Any], expected: Collection[str], wanted: str | None) -> Any:
+    """The sheet asked for, or else the only visible one with the most expected names in its header."""
+    if wanted is not None:
+        found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+        if not found:
+            titles = listing(quoted(sheet.title) for sheet in sheets)
+            raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {titles}.")
+        return found[0]
+    heads = [(sheet, list(islice(_rows(sheet), HEAD))) for sheet in sheets if sheet.sheet_state == "visible"]
+    scores = {sheet: find_header(head, expected)[1] for sheet, head in heads if any(map(any, head))}
+    found = [sheet for sheet, score in scores.items() if score == max(scores.values())]
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has several sheets that may hold the table: {listing(quoted(s.title) for s in found)}. "
+            f"Save the right one as a file of its own or, for a floral survey, use {option_name('sheet')}."
+        )
+    return (found or sheets)[0]
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
+    for row in sheet.iter_rows():
+        texts = [_text(cell) for cell in row]
+        while texts and not texts[-1]:
+            texts.pop()
+        yield texts
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime):
+        return str(value.date() if value.time() == time() else value)
+    if not isinstance(value, int | float):
+        return str(value)
+    percent, digits = _format(cell.number_format)
+    if percent:
+        return f"{Decimal(repr(value)).scaleb(2):f}%"
+    return str(int(value)).zfill(digits) if value.is_integer() and abs(value) < 1e16 else repr(value)
+
+
+@lru_cache(maxsize=256)
+def _format(code: str) -> tuple[bool, int]:
+    """Whether a number format multiplies by 100 (a quoted % does not), and the digits it pads to (007)."""
+    active = re.sub(r'"[^"]*"|[\\_*].|\[[^]]*]', "", code).split(";")[0]
+    return "%" in active, len(active) if re.fullmatch("0+", cells.label(active)) else 0
