@@ -25,7 +25,17 @@ apostrophe, which `read_table` takes off again.
 
 from floraljax.tables.cells import header_key
 from floraljax.tables.reading import Source, read_table
-from floraljax.tables.table import Table, listing, option_name
+from floraljax.tables.table import Table, counted, listing, option_name, quoted
 from floraljax.tables.writing import write_csv
 
-__all__ = ["Source", "Table", "header_key", "listing", "option_name", "read_table", "write_csv"]
+__all__ = [
+    "Source",
+    "Table",
+    "counted",
+    "header_key",
+    "listing",
+    "option_name",
+    "quoted",
+    "read_table",
+    "write_csv",
+]

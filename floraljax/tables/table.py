@@ -26,6 +26,10 @@ def listing(items: Iterable[object], total: int | None = None, most: int = 8) ->
     return shown if total <= most else f"{shown} and {total - most:,} more"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def option_name(name: str, value: str | None = None) -> str:
     """An option as the command line and Python spell it."""
     flag = "--" + name.replace("_", "-")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
@@ -18,6 +18,7 @@ from floraljax.tables.grid import HEAD, Row, find_header, from_rows
 from floraljax.tables.table import Table, listing, option_name, quoted
 
 MAX_UNPACKED = 2**30  # bytes
+_UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>|</c>)")
 
 
 def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: str | None) -> Table:
@@ -27,11 +28,17 @@ def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: s
         with ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
                 raise InputError(f"{name} unpacks to more than 1 GiB. Save the sheet as CSV.")
+            parts = (part for part in archive.namelist() if "worksheets/" in part)
+            uncomputed = any(_UNCOMPUTED.search(archive.read(part)) for part in parts)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-downs
             book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             chosen = _choose(name, book.worksheets, expected, sheet)
             name = f"{name}, sheet {quoted(chosen.title)}" if len(book.worksheets) > 1 else name
-            return from_rows(name, _rows(chosen), expected, None)
+            rows = _rows(chosen)
+            if uncomputed:
+                formulas = load_workbook(io.BytesIO(content), read_only=True)[chosen.title]
+                rows = _rows(chosen, formulas)
+            return from_rows(name, rows, expected, None)
     except InputError:
         raise
     except (
@@ -66,10 +73,17 @@ def _choose(name: str, sheets: list[Any], expected: Collection[str], wanted: str
     return (found or sheets)[0]
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(sheet: Any, formulas: Any = None) -> Iterator[Row]:
+    """A formula that was never computed is given as its text, so that it cannot pass for a blank."""
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
-    for row in sheet.iter_rows():
+    if formulas is not None:
+        formulas.reset_dimensions()
+    sources = repeat(()) if formulas is None else formulas.iter_rows(values_only=True)
+    for row, source in zip(sheet.iter_rows(), sources, strict=False):
         texts = [_text(cell) for cell in row]
+        for place, formula in enumerate(source):
+            if formula and row[place].value is None and row[place].data_type == "n":
+                texts[place] = str(formula)
         while texts and not texts[-1]:
             texts.pop()
         yield texts

@@ -1,0 +1,70 @@
+"""The options that say how a field sheet is laid out. Only click is imported, so that --help is instant."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("write it as SITE=LAND_USE.")
+    return {site: land_use for site, _, land_use in (value.rpartition("=") for value in values)}
+
+
+def _choice(*choices: str) -> dict[str, Any]:
+    return {"type": click.Choice(choices, case_sensitive=False)}
+
+
+_COLUMN = {"metavar": "COLUMN"}
+_COLUMNS = {"metavar": "COLUMNS", "multiple": True}
+_FLAG = {"is_flag": True}
+_OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
+    "site": (_COLUMNS, "Column of the site, or several: Site,year. The year may come from the date."),
+    "land_use": (_COLUMN, "Column of the land use."),
+    "period": (_COLUMN, "Column of the period."),
+    "cover": (_COLUMN, "Column of the cover."),
+    "visit": (_COLUMNS, "Column that tells a site's visits apart."),
+    "date": (_COLUMNS, "Column of the date, or three: year,month,day."),
+    "date_order": (_choice("dmy", "mdy", "ymd"), "How to read 01/02/2024, if the file does not settle it."),
+    "unit": (_choice("percent", "proportion"), "Unit of cover, if the file does not tell."),
+    "classes": (
+        {"metavar": "FILE|SCALE"},
+        "Cover classes: a file of class, lower_pct, upper_pct; or braun-blanquet, domin or daubenmire.",
+    ),
+    "sum_over": (_COLUMNS, "Add up the rows of a visit over this column, such as species."),
+    "average_over": (_COLUMNS, "Average the sums over this column, such as quadrat."),
+    "divide_by": ({"metavar": "NUMBER|COLUMN"}, "Divide cover by this, such as the number of transects."),
+    "blank": (_choice("zero", "missing"), "What a cover cell without a value means."),
+    "collapse": (_FLAG, "Keep one of the repeated rows of a visit, if they agree."),
+    "cap": (_FLAG, "Take a visit above 100% as 100%."),
+    "cutoffs": (
+        {"metavar": "DAYS", "multiple": True},
+        "Make periods from dates. The last day of each but the last: '30 June', or 2011-06-05,2012-06-07.",
+    ),
+    "period_names": ({"metavar": "NAMES"}, "The periods in order. One name makes the sheet one period."),
+    "year_starts": (
+        {"metavar": "MONTH", "type": click.IntRange(1, 12)},
+        "Month in which the survey year starts, such as 7 in the southern hemisphere.",
+    ),
+    "wide": (_COLUMNS, "Columns that each hold a visit: 'early*,late*', or PERIOD=COLUMN,..."),
+    "land_use_name": ({"metavar": "NAME"}, "One land use for the whole sheet."),
+    "site_land_use": (
+        {"metavar": "SITE=LAND_USE", "multiple": True, "callback": _pairs},
+        "Replace what the sheet says of a site's land use. May be repeated.",
+    ),
+    "sheet": ({"metavar": "NAME"}, "Worksheet of an xlsx file."),
+}
+
+
+def sheet_options[F: Callable[..., Any]](command: F) -> F:
+    """Add every option of `read_survey` to a click command."""
+    for name, (settings, text) in reversed(_OPTIONS.items()):
+        command = click.option("--" + name.replace("_", "-"), name, help=text, **settings)(command)
+    return command
+
+
+def chosen(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Take the sheet options out of a command's `kwargs`, and return those given, for `read_survey`."""
+    given = {name: value for name in _OPTIONS if (value := kwargs.pop(name, None))}
+    return {name: ",".join(value) if isinstance(value, tuple) else value for name, value in given.items()}

@@ -1,0 +1,105 @@
+"""Which column plays which part."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from floraljax.errors import InputError
+from floraljax.models.floral.survey.options import SheetOptions, several
+from floraljax.models.floral.survey.units import columns_called
+from floraljax.tables import Table, header_key, listing, option_name, quoted
+
+USUAL = {
+    "site": ("site", "site_id", "site_name", "site_code"),
+    "land_use": ("land_use", "land_use_type", "land_use_class", "habitat", "habitat_type"),
+    "period": ("period", "season"),
+    "visit": ("visit", "visit_id", "visit_no", "visit_number"),
+    "date": ("date", "visit_date", "survey_date", "sampling_date"),
+}
+_COVER = ("cover", "floralcover", "flowercover", "coverclass")
+_DATE_PARTS = ("year", "month", "day")
+
+
+@dataclass(frozen=True)
+class Columns:
+    site: list[str | None]  # None stands for the year of the date
+    land_use: str | None
+    period: str | None
+    cover: str
+    visit: list[str]
+    date: list[str]  # none, one, or year, month and day
+    sum_over: list[str]
+    average_over: list[str]
+
+
+def expected_names(options: SheetOptions) -> list[str]:
+    """Names by which to know the header's row."""
+    roles = ("site", "land_use", "period", "cover", "visit", "date", "sum_over", "average_over")
+    given = [name for role in roles for name in several(options.get(role))]
+    return [*given, *(names[0] for names in USUAL.values()), "site_id", "cover", "cover_pct", "pct_cover"]
+
+
+def find_columns(table: Table, options: SheetOptions) -> Columns:
+    def named(role: str) -> list[str]:
+        return [table.require(name, option=role) for name in several(options.get(role), table.columns)]
+
+    def single(role: str) -> str | None:
+        return table.require(str(options.get(role)), option=role) if role in options else None
+
+    cover = single("cover") or _cover_column(table)
+    date = _date_columns(table, named("date"))
+    sites = several(options.get("site"), table.columns) or [table.require(*USUAL["site"], option="site")]
+    from_date = [bool(date) and header_key(name) == "year" and not table.find(name) for name in sites]
+    site = [
+        None if year else table.require(n, option="site") for n, year in zip(sites, from_date, strict=True)
+    ]
+    land_use = single("land_use") or (None if "land_use_name" in options else land_use_column(table))
+    period = single("period") or (None if "cutoffs" in options else table.find(*USUAL["period"]))
+    sum_over, average_over = named("sum_over"), named("average_over")
+    visit = named("visit")
+    if not visit and "date" not in options:
+        found = table.find(*USUAL["visit"])
+        visit = [found] if found and found not in (period, *sum_over, *average_over) else []
+    keys = [*site, land_use, period, *visit]
+    for column in (cover, *sum_over, *average_over):
+        if [*keys, cover, *sum_over, *average_over].count(column) > 1:
+            raise InputError(
+                f"{table.name}: the options give column {quoted(column)} two parts. Give it one."
+            )
+    return Columns(site, land_use, period, cover, visit, date, sum_over, average_over)
+
+
+def land_use_column(table: Table) -> str | None:
+    """The column is optional, so a misspelt one would pool all land uses without a word."""
+    found = table.find(*USUAL["land_use"])
+    if found is None:
+        for column in table.columns:
+            key = header_key(column)
+            if "landuse" in key or get_close_matches(key, ["landuse"], cutoff=0.8):
+                raise InputError(
+                    f"{table.name} has no column 'land_use', but has {quoted(column)}. Rename it or, for a "
+                    f"survey, name it with {option_name('land_use')} or give {option_name('land_use_name')}."
+                )
+    return found
+
+
+def _cover_column(table: Table) -> str:
+    found = columns_called(table, _COVER)
+    if len(found) == 1:
+        return found[0]
+    shown = listing(map(quoted, found or table.columns), most=20)
+    problem = f"several columns of cover: {shown}" if found else f"no column 'cover'. Its columns are {shown}"
+    raise InputError(
+        f"{table.name} has {problem}. Name the right one with {option_name('cover')} or, "
+        f"if each visit has its own column, name those with {option_name('wide')}."
+    )
+
+
+def _date_columns(table: Table, given: list[str]) -> list[str]:
+    if not given:
+        single = table.find(*USUAL["date"])
+        parts = [column for name in _DATE_PARTS if (column := table.find(name))]
+        return [single] if single else parts if len(parts) == 3 else []
+    if len(given) not in (1, 3):
+        raise InputError(f"{option_name('date')} takes one column, or three: year, month and day.")
+    by_key = {header_key(column): column for column in given}
+    return [by_key[part] for part in _DATE_PARTS] if set(by_key) == set(_DATE_PARTS) else given

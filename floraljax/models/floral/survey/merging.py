@@ -1,0 +1,197 @@
+"""From rows to visits: repeats refused or collapsed, species summed, quadrats averaged."""
+
+import numpy as np
+
+from floraljax.errors import InputError
+from floraljax.models.floral.survey.cover import Cover
+from floraljax.models.floral.survey.labels import Codes, Groups, Labels, Mask
+from floraljax.models.floral.survey.records import Records
+from floraljax.models.floral.survey.units import Floats, rounded
+from floraljax.tables import counted, header_key, listing, option_name, quoted
+
+_SPECIES = ("species", "plantspecies", "flowerspecies", "plant", "taxon")
+_PLOTS = ("quadrat", "quadratid", "quadratno", "transect", "transectid", "transectno", "subplot")
+_OCCASIONS = ("year", "round", "visit")
+_LONGEST_VISIT = 7  # days
+_ADD_UP = (
+    f"If they are species or quadrats, give {option_name('sum_over')} or {option_name('average_over')}; "
+    f"if they are copies, {option_name('collapse')}"
+)
+
+
+def merge(records: Records, cover: Cover) -> tuple[Groups, Labels, Cover]:
+    """The rows of each visit, each row's visit label, and each visit's cover."""
+    label = records.visit if records.merges else _numbered(records, cover)
+    visits = Groups.by(records.site_periods.codes, label.codes)
+    if records.merges:
+        _refuse_long_visits(records, visits)
+        label = Labels.of(label.codes, [name or "1" for name in label.names])
+    else:
+        _refuse_repeats(records, visits)
+    if records.adds_up:
+        return visits, label, _add_up(records, visits, cover)
+    if records.merges:
+        _refuse_disagreement(records, visits, cover)
+        copies = len(visits.codes) - len(visits.first)
+        records.notes.append(f"{counted(copies, 'repeated row')} of the same visit and cover collapsed.")
+    graded = np.bincount(visits.codes, cover.graded) > 0
+    return visits, label, cover.take(visits.first)._replace(graded=graded)
+
+
+def _numbered(records: Records, cover: Cover) -> Labels:
+    """Visits without a label are numbered by their cover, since the order of rows must not matter."""
+    label = records.visit
+    if label.names[0]:
+        return label
+    rows = np.flatnonzero(label.codes == 0)
+    groups = records.site_periods.codes[rows]
+    order = np.lexsort((cover.graded[rows], cover.upper[rows], cover.lower[rows], groups))
+    numbers = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
+    codes = label.codes.copy()
+    codes[rows[order]] = len(label.names) + numbers
+    prefix = "unnamed " if len(label.names) > 1 else ""
+    return Labels.of(codes, [*label.names, *(f"{prefix}{n + 1}" for n in range(numbers.max() + 1))])
+
+
+def _refuse_repeats(records: Records, visits: Groups) -> None:
+    table, columns = records.table, records.columns
+    _refuse_repeat(records, visits, columns.visit or columns.date, "")
+    if columns.visit and columns.date and "visit" not in records.options:
+        dated = np.where(records.date.codes == 0, visits.codes + 1, 0) * (not records.date.names[0])
+        same_day = Groups.by(records.site_periods.codes, records.date.codes, dated)
+        _refuse_repeat(records, same_day, columns.date, f"; if two visits on one day, {option_name('visit')}")
+    if not columns.visit and not columns.date:
+        for column, rows in _varying(records, records.site_periods, _SPECIES + _PLOTS):
+            raise InputError(
+                f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}, "
+                f"and nothing says that these are visits. {_ADD_UP}; if visits, {option_name('visit')}."
+            )
+
+
+def _refuse_repeat(records: Records, groups: Groups, columns: list[str], more: str) -> None:
+    if len(groups.first) < len(groups.codes):
+        rows = groups.rows_with(groups.sizes()[groups.codes] > 1)
+        raise InputError(
+            f"{records.table.where(rows, columns[-1] if columns else None)}: one visit "
+            f"({records.describe(rows)}) is repeated. {_ADD_UP}; if different plots or years, "
+            f"add that column to {option_name('site')}{more}."
+        )
+
+
+def _varying(records: Records, groups: Groups, keys: tuple[str, ...]) -> list[tuple[str, Mask]]:
+    """The columns with one of these header keys that vary within a group, each with such a group's rows."""
+    columns = [column for column in records.table.columns if header_key(column) in keys]
+    differing = {
+        column: groups.differing(records.table.coded(column, blank_ok=True)[0]) for column in columns
+    }
+    return [(column, groups.rows_with(rows)) for column, rows in differing.items() if rows.any()]
+
+
+def _refuse_long_visits(records: Records, visits: Groups) -> None:
+    """Rows of different rounds, weeks or years that share a visit's label must not be merged."""
+    found = _varying(records, visits, _OCCASIONS)
+    if records.columns.visit and records.columns.date:
+        days = records.days.astype(np.int64)
+        start = np.full(len(visits.first), days.max())
+        np.minimum.at(start, visits.codes, days)
+        late = days - start[visits.codes] > _LONGEST_VISIT
+        found += [(records.columns.date[0], visits.rows_with(late))] if late.any() else []
+    for column, rows in found:
+        raise InputError(
+            f"{records.table.where(rows, column)}: one visit ({records.describe(rows)}) "
+            f"would merge rows of different occasions. Correct this column, add 'year' to "
+            f"{option_name('site')}, or name what tells the visits apart with {option_name('visit')}."
+        )
+
+
+def _refuse_disagreement(records: Records, groups: Groups, cover: Cover) -> None:
+    differing = groups.differing(cover.lower) | groups.differing(cover.upper)
+    if differing.any():
+        rows = groups.rows_with(differing)
+        values = listing(map(quoted, sorted(set(records.table.text(records.columns.cover)[rows]))))
+        raise InputError(
+            f"{records.table.where(rows, records.columns.cover)}: the rows of one visit "
+            f"({records.describe(rows)}) disagree: {values}. Correct them, or name what tells them apart "
+            f"with {option_name('visit')} or {option_name('sum_over')}."
+        )
+
+
+def _add_up(records: Records, visits: Groups, cover: Cover) -> Cover:
+    """Sum within each quadrat, then average over the quadrats whose sum is known. Bounds add as values do."""
+    columns, table = records.columns, records.table
+    plots = Groups.by(visits.codes, *(table.coded(column)[0] for column in columns.average_over))
+    parts = Groups.by(plots.codes, *(table.coded(column, blank_ok=True)[0] for column in columns.sum_over))
+    rows = _terms(records, plots, parts, cover)
+    visit_of_plot = visits.codes[plots.first]
+    sums = [_sum(plots.codes[rows], bound[rows]) for bound in (cover.lower, cover.upper)]
+    known = ~np.isnan(sums[0])
+    counts = np.bincount(visit_of_plot, known)
+    with np.errstate(invalid="ignore"):
+        # Fewer digits than a float has, so that parts which add up to 100% give exactly that.
+        lower, upper = (rounded(_sum(visit_of_plot, np.where(known, s, 0)) / counts, 13) for s in sums)
+    _explain(records, visits, np.bincount(visit_of_plot), lower < upper)
+    graded = (np.bincount(visits.codes, cover.graded) > 0) | (lower > 0)
+    return Cover(lower, np.maximum(lower, np.minimum(upper, 1)), graded)
+
+
+def _sum(codes: Codes, values: Floats) -> Floats:
+    """Sums by code, from the smallest term up, so that the order of rows cannot change the last digit."""
+    order = np.argsort(values)
+    return np.bincount(codes[order], values[order])
+
+
+def _terms(records: Records, plots: Groups, parts: Groups, cover: Cover) -> Codes:
+    """The rows to add up. A sum that may run over several quadrats by mistake is refused."""
+    table, columns, options = records.table, records.columns, records.options
+    if options.get("collapse"):
+        _refuse_disagreement(records, parts, cover)
+        records.notes.append(
+            f"{counted(len(table) - len(parts.first), 'repeated row')} collapsed before adding."
+        )
+        return parts.first
+    repeated = parts.sizes()[parts.codes] > 1
+    if not columns.sum_over:
+        _refuse_repeat(records, parts, columns.average_over, "")
+    elif "divide_by" not in options:
+        suspects = [found for found in _varying(records, plots, _PLOTS) if found[0] not in columns.sum_over]
+        if len(np.unique(plots.codes[repeated])) > len(plots.first) / 10:
+            suspects.append((columns.sum_over[0], parts.rows_with(repeated)))
+        for column, rows in suspects:
+            raise InputError(
+                f"{table.where(rows, column)}: the sum for {records.describe(rows)} seems to run over "
+                f"several quadrats or transects. Name their column with {option_name('average_over')}, "
+                f"or their number with {option_name('divide_by')}, which is 1 for a plain sum."
+            )
+    if repeated.any():
+        records.notes.append(
+            f"{counted(len(table) - len(parts.first), 'row')} with the same {listing(columns.sum_over)} "
+            "as another row of the sum counted too."
+        )
+    return np.arange(len(table))
+
+
+def _explain(records: Records, visits: Groups, plots: Codes, inexact: Mask) -> None:
+    columns, notes = records.columns, records.notes
+    steps = [f"summed over {listing(columns.sum_over)}"] * bool(columns.sum_over)
+    steps += [f"averaged over {listing(columns.average_over)}"] * bool(columns.average_over)
+    made = f"{counted(len(visits.codes), 'row')} made {counted(len(visits.first), 'visit')}"
+    notes.append(f"{made}: cover was {', then '.join(steps)}.")
+    if plots.min() < plots.max():
+        notes.append(
+            f"Averages are over the {plots.min()} to {plots.max()} values of {listing(columns.average_over)} "
+            "that each visit lists. If those without flowers have no row, sum over them too, and give "
+            f"their number with {option_name('divide_by')}."
+        )
+    if inexact.any():
+        notes.append(
+            f"In {counted(int(inexact.sum()), 'visit')}, lower and upper bounds were added up apart."
+        )
+    if not columns.visit and records.days_if_clear is not None:
+        first = visits.first
+        days, groups = records.days_if_clear[first], records.site_periods.codes[first]
+        close = first[1:][(np.diff(days).astype(np.int64) == 1) & (np.diff(groups) == 0)]
+        if len(close):
+            shown = listing(f"{records.site.at(row)} on {records.date.at(row)}" for row in close)
+            notes.append(
+                f"Visits one day after another were kept apart: {shown}. To merge them, use one date."
+            )

@@ -1,0 +1,94 @@
+"""Reading a survey, from the file to its visits."""
+
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from floraljax.errors import InputError
+from floraljax.models.floral.survey.columns import expected_names, find_columns
+from floraljax.models.floral.survey.cover import Cover, read_cover
+from floraljax.models.floral.survey.dates import survey_years
+from floraljax.models.floral.survey.labels import Groups, Labels
+from floraljax.models.floral.survey.land_uses import check_land_uses
+from floraljax.models.floral.survey.merging import merge
+from floraljax.models.floral.survey.options import SheetOptions, checked
+from floraljax.models.floral.survey.records import Records
+from floraljax.models.floral.survey.survey import KINDS, Survey
+from floraljax.models.floral.survey.wide import stack
+from floraljax.tables import Source, counted, header_key, option_name, quoted, read_table
+
+
+def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
+    """Read a file or DataFrame with `site, land_use, period, cover`, or a raw sheet that `options` describe.
+
+    See `SheetOptions`. Whatever cannot be read in one way only raises an `InputError` that says what to give.
+    """
+    options = checked(options)
+    table = read_table(source, expect=expected_names(options), sheet=options.get("sheet"), name="The survey")
+    if "wide" in options:
+        table, options = stack(table, options)
+    records = Records(table, find_columns(table, options), options, [])
+    _note_columns(records)
+    labels = {"site": records.site, "land_use": records.land_use, "period": records.period}
+    visits, labels["visit"], cover = merge(
+        records, read_cover(table, records.columns.cover, options, records.notes)
+    )
+    check_land_uses(records, labels["visit"])
+    _note_years(records)
+    cover = _at_most_full(records, visits, cover)
+    if np.isnan(cover.lower).all():
+        raise InputError(
+            f"{table.name}: no visit has a value in column {quoted(records.columns.cover)}. Fill it in."
+        )
+    columns = {name: column.take(visits.first).array() for name, column in labels.items()}
+    bounds = {"lower": np.nan_to_num(cover.lower, nan=0.0), "upper": np.nan_to_num(cover.upper, nan=1.0)}
+    frame = pd.DataFrame({**columns, "kind": _kinds(**bounds, graded=cover.graded).array(), **bounds})
+    return Survey(frame, tuple(records.period.names), tuple(records.notes))
+
+
+def _note_columns(records: Records) -> None:
+    for role, column in ("land_use", records.columns.land_use), ("period", records.columns.period):
+        if column and role not in records.options and header_key(column) != header_key(role):
+            records.notes.append(f"The {role.replace('_', ' ')} was read from column {quoted(column)}.")
+
+
+def _note_years(records: Records) -> None:
+    if records.days_if_clear is not None:
+        years = survey_years(records.days_if_clear, records.options.get("year_starts", 1))
+        if records.site_periods.differing(years).any():
+            records.notes.append(
+                "Visits to a site in different years count as repeat visits. To take each site and year "
+                f"as a site, as the paper does, add 'year' to {option_name('site')}."
+            )
+
+
+def _at_most_full(records: Records, visits: Groups, cover: Cover) -> Cover:
+    over = cover.upper > 1
+    if not over.any():
+        return cover
+    if not records.options.get("cap"):
+        rows = over[visits.codes]
+        largest = cover.upper[visits.codes[rows.argmax()]]
+        others = (
+            f", and above 100% in {counted(int(over.sum()) - 1, 'other visit')}" if over.sum() > 1 else ""
+        )
+        raise InputError(
+            f"{records.table.where(rows, records.columns.cover)}: cover is {100 * largest:.13g}% at "
+            f"{records.describe(rows)}{others}. Correct the rows or {option_name('unit')}, "
+            f"or take it as 100% with {option_name('cap')}."
+        )
+    records.notes.append(f"{counted(int(over.sum()), 'visit')} above 100% counted as 100%.")
+    return Cover(np.minimum(cover.lower, 1), np.minimum(cover.upper, 1), cover.graded)
+
+
+def _kinds(lower: np.ndarray, upper: np.ndarray, graded: np.ndarray) -> Labels:
+    conditions = {
+        "zero": upper == 0,
+        "full": lower == 1,
+        "exact": lower == upper,
+        "missing": (lower == 0) & (upper == 1),
+        "class": graded,
+    }
+    codes = np.select(list(conditions.values()), [KINDS.index(k) for k in conditions], KINDS.index("below"))
+    return Labels(codes, list(KINDS))

@@ -1,0 +1,146 @@
+"""The site, land use, period and visit of each row of a sheet."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from floraljax.errors import InputError
+from floraljax.models.floral.survey import periods
+from floraljax.models.floral.survey.columns import Columns
+from floraljax.models.floral.survey.dates import NO_YEAR, Days, read_dates, survey_years
+from floraljax.models.floral.survey.labels import Groups, Labels, Mask, column_labels, joined, one_spelling
+from floraljax.models.floral.survey.options import SheetOptions
+from floraljax.tables import Table, listing, option_name, quoted
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A sheet's rows. Each property is worked out once, and may add to `notes`."""
+
+    table: Table
+    columns: Columns
+    options: SheetOptions
+    notes: list[str]
+
+    @property
+    def adds_up(self) -> bool:
+        return bool(self.columns.sum_over or self.columns.average_over)
+
+    @property
+    def merges(self) -> bool:
+        """Whether a visit may have several rows."""
+        return self.adds_up or self.options.get("collapse", False)
+
+    @cached_property
+    def days(self) -> Days:
+        if not self.columns.date:
+            self.table.require("date", option="date")
+        return read_dates(self.table, self.columns.date, self.options.get("date_order"))
+
+    @cached_property
+    def days_if_clear(self) -> Days | None:
+        """Dates that only tell visits apart need not be legible."""
+        try:
+            return self.days if self.columns.date else None
+        except InputError:
+            return None
+
+    @cached_property
+    def site(self) -> Labels:
+        parts = [self._site_part(column) if column else self._year() for column in self.columns.site]
+        return joined(self.table, parts, "site")
+
+    @cached_property
+    def land_use(self) -> Labels:
+        column = self.columns.land_use
+        if column is None:
+            labels = Labels.constant(self.options.get("land_use_name", "all").strip(), len(self.table))
+        else:
+            labels = column_labels(self.table, column)
+        codes, names = labels.codes.copy(), list(labels.names)
+        for key, land_use in self.options.get("site_land_use", {}).items():
+            site, name = str(key).strip(), str(land_use).strip()
+            if site not in self.site.names or not name:
+                raise InputError(
+                    f"{option_name('site_land_use')} needs a site and its land use, "
+                    f"not {site!r} and {name!r}. The sites are {listing(map(quoted, self.site.names))}."
+                )
+            codes[self.site.codes == self.site.names.index(site)] = len(names)
+            names.append(name)
+            self.notes.append(f"Site {quoted(site)} was given the land use {quoted(name)}.")
+        return one_spelling(Labels.of(codes, names), "land use", self.notes)
+
+    @cached_property
+    def period(self) -> Labels:
+        if "cutoffs" in self.options:
+            return periods.from_dates(self.table, self.days, self.options, self.notes)
+        names = periods.period_names(self.options)
+        if self.columns.period is not None:
+            labels = one_spelling(column_labels(self.table, self.columns.period), "period", self.notes)
+            return periods.in_order(self.table, labels, names)
+        if len(names) == 1:
+            return Labels.constant(names[0], len(self.table))
+        raise InputError(
+            f"{self.table.name} has no column 'period'. Its columns are "
+            f"{listing(map(quoted, self.table.columns), most=20)}. Name one with {option_name('period')}, "
+            f"cut dates into periods with {option_name('cutoffs')}, or give one name in "
+            f"{option_name('period_names')} if there is one period."
+        )
+
+    @cached_property
+    def date(self) -> Labels:
+        """Dates as labels, in ISO form where they are legible."""
+        if self.days_if_clear is None:
+            return self._identifier(self.columns.date)
+        days, codes = np.unique(self.days_if_clear, return_inverse=True)
+        return Labels.of(codes, [text.removeprefix(f"{NO_YEAR:04}-") for text in days.astype(str).tolist()])
+
+    @cached_property
+    def visit(self) -> Labels:
+        """What tells a site's visits in one period apart; empty where nothing does."""
+        return self._identifier(self.columns.visit) if self.columns.visit else self.date
+
+    @cached_property
+    def site_periods(self) -> Groups:
+        return Groups.by(self.land_use.codes, self.site.codes, self.period.codes)
+
+    def describe(self, rows: Mask) -> str:
+        """The first of `rows` in words."""
+        row = int(rows.argmax())
+        visit = f", visit {quoted(self.visit.at(row))}" if self.visit.at(row) else ""
+        return f"site {quoted(self.site.at(row))}, period {quoted(self.period.at(row))}{visit}"
+
+    def _identifier(self, columns: list[str]) -> Labels:
+        """A visit that was not made may have no number or date, unless rows are merged by it."""
+        if not columns:
+            return Labels.constant("", len(self.table))
+        parts = [column_labels(self.table, column, blank_ok=True) for column in columns]
+        labels = joined(self.table, parts, "visit")
+        unknown = np.zeros(len(self.table), bool)
+        for column in columns:
+            unknown |= self.table.missing(column)
+            if self.merges and unknown.any():
+                raise self.table.error(unknown, column, "does not tell the row's visit. Fill it in.")
+        if not unknown.any():
+            return labels
+        return Labels.of(np.where(unknown, len(labels.names), labels.codes), [*labels.names, ""])
+
+    def _site_part(self, column: str) -> Labels:
+        labels = column_labels(self.table, column)
+        seen: dict[str, str] = {}
+        for code, name in enumerate(labels.names):
+            if (other := seen.setdefault(name.casefold(), name)) != name:
+                rarer = min(code, labels.names.index(other), key=lambda c: (labels.codes == c).sum())
+                problem = f"differs from {quoted(other if rarer == code else name)} only in letter case."
+                raise self.table.error(
+                    labels.codes == rarer, column, f"{problem} Spell them alike, or rename one."
+                )
+        return labels
+
+    def _year(self) -> Labels:
+        years = survey_years(self.days, self.options.get("year_starts", 1))
+        if (years <= NO_YEAR).any():
+            raise self.table.error(years <= NO_YEAR, self.columns.date[0], "has no year. Add it.")
+        distinct, codes = np.unique(years, return_inverse=True)
+        return Labels(codes, [str(year) for year in distinct])
