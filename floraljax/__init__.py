@@ -11,9 +11,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 _PUBLIC = {
+    "BlackJAXKernel": "samplers.adapters:BlackJAXKernel",
     "ConvergenceWarning": "errors:ConvergenceWarning",
     "Fit": "results:Fit",
     "InputError": "errors:InputError",
+    "NumPyroKernel": "samplers.adapters:NumPyroKernel",
     "copulas": "copulas",
     "fit": "api:fit",
     "floral_cover": "models.floral.problem:floral_cover",

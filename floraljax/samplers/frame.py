@@ -65,20 +65,15 @@ class Moments(NamedTuple):
         return rows.T @ rows if self.spread.ndim == 2 else jnp.square(rows).sum(axis=0)
 
 
-def refit(frame: Frame, positions: Moments, gradients: Moments | None) -> Frame:
+def refit(frame: Frame, positions: Moments, gradients: Moments) -> Frame:
     """The frame that these draws suggest, drawn a little towards `frame`, which stays if they are unusable.
 
-    With gradients, A A' is the geometric mean of Cov(position) and the inverse of Cov(gradient). That
-    minimises the Fisher divergence to a standard normal (Seyboldt, Carlson and Carpenter), and for a
-    normal posterior it is exact long before the chains have mixed. Without them it is Cov(position).
+    A A' is the geometric mean of Cov(position) and the inverse of Cov(gradient). That minimises the Fisher
+    divergence to a standard normal, and for a normal posterior it is exact long before the chains have mixed.
     """
-    if gradients is None:
-        weight = 1 / (1 + positions.size / (10 * len(positions.mean) ** (frame.factor.ndim - 1)))
-        fitted = _root(_towards(positions.spread, frame.factor, weight))
-    else:
-        weight = 1 / positions.size
-        fitted = _root(_towards(positions.spread, frame.factor, weight))
-        fitted = _balance(fitted, _towards(gradients.spread, frame.inverse.T, weight))
+    weight = 1 / positions.size
+    white = _root(_towards(positions.spread, frame.factor, weight))
+    fitted = _balance(white, _towards(gradients.spread, frame.inverse.T, weight))
     usable = jnp.isfinite(fitted.factor).all() & jnp.isfinite(fitted.inverse).all()
     return Frame(*(jnp.where(usable, new, old) for new, old in zip(fitted, frame, strict=True)))
 

@@ -10,7 +10,7 @@ from jax import Array
 
 from floraljax.contracts import Clock, LogDensity, Plan
 from floraljax.samplers.frame import DENSE_LIMIT
-from floraljax.samplers.pooled import Move, Point, Pooled
+from floraljax.samplers.pooled import Move, Point, Pooled, jittered
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,8 @@ class MALA(Pooled):
 
     def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:
         kernel = blackjax.mala.build_kernel()
-        # A step drawn afresh each time lets a chain leave places that are too steep for the usual one.
         jitter_key, key = jax.random.split(key)
-        size = step_size * jax.random.uniform(jitter_key, (), step_size.dtype, 0.4, 1.4)
+        size = jittered(jitter_key, step_size)
         state, info = jax.vmap(lambda key, point: kernel(key, MALAState(*point), density, size**2 / 2))(
             jax.random.split(key, len(chains.position)), chains
         )

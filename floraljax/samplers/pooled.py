@@ -98,23 +98,21 @@ class Pooled(ABC):
         keys = jax.random.split(key, window + 1)
         density, frame = guarded(log_density), state.frame
 
-        def step(state: State, now: tuple[Array, Array]) -> tuple[State, tuple[Point, Array, Array]]:
+        def step(state: State, now: PyTree) -> tuple[State, Move]:
             key, tick = now[0], Clock(now[1], clock.warmup)
             move = self.move(key, _framed(density, frame), state.chains, jnp.exp(state.log_step_size), tick)
             acceptance = jnp.nan_to_num(move.acceptance).astype(state.target.dtype)
             state = _tune(state._replace(chains=move.chains), acceptance, move.diverging, tick)
-            return state, (self.points(move.chains), acceptance, move.diverging)
+            return state, Move(self.points(move.chains), acceptance, move.diverging)
 
-        state, (visited, acceptance, diverging) = lax.scan(
-            step, _wary(state, clock), (keys[1:], clock.step + jnp.arange(window))
-        )
-        visited = _mapped(visited, frame.position, frame.gradient)
+        state, moves = lax.scan(step, _wary(state, clock), (keys[1:], clock.step + jnp.arange(window)))
+        visited = _mapped(moves.chains, frame.position, frame.gradient)
         state = lax.cond(
             clock.step + window <= _LEARNED * clock.warmup,
-            lambda: self._learn(keys[0], density, state, visited, acceptance, clock),
+            lambda: self._learn(keys[0], density, state, visited, moves.acceptance, clock),
             lambda: state,
         )
-        return state, Trace(visited.position, acceptance, diverging)
+        return state, Trace(visited.position, moves.acceptance, moves.diverging)
 
     def _learn(
         self, key: Array, density: LogDensity, state: State, visited: Point, acceptance: Array, clock: Clock
@@ -124,7 +122,10 @@ class Pooled(ABC):
         source = _unstick(acceptance.mean(axis=0))
         visited = jax.tree.map(lambda leaf: leaf[:, source], visited)
         positions = state.positions.including(visited.position, arrived)
-        gradients = None if visited.gradient is None else state.gradients.including(visited.gradient, arrived)
+        slopes = visited.gradient
+        if slopes is None:
+            slopes = lax.map(jax.vmap(jax.grad(density)), visited.position)
+        gradients = state.gradients.including(slopes, arrived)
         frame = refit(state.frame, positions, gradients)
         chains = self._place(key, density, frame, jax.tree.map(lambda leaf: leaf[-1], visited), state.chains)
         # The small steps that a poor guess forced say nothing about the first frame learned.
@@ -133,7 +134,7 @@ class Pooled(ABC):
             chains=chains,
             frame=frame,
             positions=positions,
-            gradients=gradients or state.gradients,
+            gradients=gradients,
             log_step_size=jnp.where(state.positions.size == 0, usual, state.log_step_size),
         )
 
@@ -155,6 +156,11 @@ def each_chain(step: Callable[[Array, Point], Move], key: Array, points: Point) 
     if dim > DENSE_LIMIT and jax.default_backend() == "cpu":
         return lax.map(lambda chain: step(*chain), (keys, points))
     return jax.vmap(step)(keys, points)
+
+
+def jittered(key: Array, step_size: Array) -> Array:
+    """A step drawn afresh each time, with which a chain can leave a place too steep for the usual one."""
+    return step_size * jax.random.uniform(key, (), step_size.dtype, 0.4, 1.4)
 
 
 def _usual_log_step_size(dim: int) -> float:
@@ -181,11 +187,15 @@ def _tune(state: State, acceptance: Array, diverging: Array, clock: Clock) -> St
 
 
 def _wary(state: State, clock: Clock) -> State:
-    """When warm-up starts again after divergences, aim at a fifth of the rejections: smaller steps."""
-    again = state.diverged & (clock.step == 0)
+    """Take smaller steps when warm-up starts again, and much smaller if we saw a divergence.
+
+    A Hamiltonian kernel, known by its high target, may have diverged later than this state remembers.
+    """
+    again = (clock.step == 0) & (state.positions.size > 0)
+    caution = jnp.where(again, jnp.where(state.diverged, 8, jnp.where(state.target >= 0.8, 3, 1)), 1)
     return state._replace(
-        target=jnp.where(again, 1 - (1 - state.target) / 5, state.target),
-        log_step_size=state.log_step_size - jnp.where(again, jnp.log(5) / 2, 0),
+        target=1 - (1 - state.target) / caution,
+        log_step_size=state.log_step_size - jnp.log(caution) / 2,
         diverged=state.diverged & ~again,
     )
 

@@ -1,0 +1,147 @@
+"""Information criteria, leave-one-out scores and stacking, from the log-likelihood of each unit in each draw.
+
+A unit is whatever is exchangeable: a site, or a species. Every criterion is on the deviance scale,
+-2 log L, so smaller is better. DIC and WAIC follow Gelman, Hwang and Vehtari (2014).
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from floraljax.results.pareto import leave_one_out, log_mean_exp, reliable_k
+
+CRITERIA = [
+    "dic",
+    "p_dic",
+    "waic1",
+    "p_waic1",
+    "waic2",
+    "p_waic2",
+    "dic2",
+    "p_dic2",
+    "loo",
+    "p_loo",
+    "loo_se",
+]
+VALUES_AT_ONCE = 2**18
+# Below a difference of 4 in log score the standard error itself is unreliable (Sivula et al. 2020).
+SMALL_DIFFERENCE = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """What the criteria need of one model: a few numbers per unit, and the total log L of each draw.
+
+    Per unit: log E L, E log L, Var log L, the leave-one-out log score and its Pareto k. `counts` says how
+    many identical units each stands for.
+    """
+
+    lppd: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    loo: np.ndarray
+    pareto_k: np.ndarray
+    counts: np.ndarray
+    totals: np.ndarray
+
+    @property
+    def doubtful(self) -> np.ndarray:
+        """The units whose Pareto k is too high for their leave-one-out score to be trusted, worst first."""
+        high = np.flatnonzero((self.pareto_k > reliable_k(len(self.totals))) & (self.counts > 0))
+        return high[np.argsort(-self.pareto_k[high], kind="stable")]
+
+    def refitted(self, unit: int, log_likelihood: np.ndarray) -> "Scores":
+        """These scores, given the unit's log-likelihood in each draw of a fit that left it out."""
+        loo = self.loo.copy()
+        loo[unit] = log_mean_exp(log_likelihood)
+        return replace(self, loo=loo)
+
+    def criteria(self, at_estimate: float = np.nan) -> dict[str, float]:
+        """The `CRITERIA`. DIC needs `at_estimate`, the total log-likelihood at a point estimate."""
+        lppd, mean, variance, loo = np.stack([self.lppd, self.mean, self.variance, self.loo]) @ self.counts
+        fits = {
+            "dic": (at_estimate, 2 * (at_estimate - mean)),
+            "waic1": (lppd, 2 * (lppd - mean)),
+            "waic2": (lppd, variance),
+            "dic2": (at_estimate, 2 * self.totals.var(ddof=1)),
+            "loo": (lppd, lppd - loo),
+        }
+        found: dict[str, float] = {}
+        for name, (fit, penalty) in fits.items():
+            found |= {name: float(-2 * (fit - penalty)), f"p_{name}": float(penalty)}
+        return found | {"loo_se": _standard_error(2 * self.loo, self.counts)}
+
+
+def score(blocks: np.ndarray | Iterable[np.ndarray], counts: np.ndarray | None = None) -> Scores:
+    """The scores of a log-likelihood shaped (draws, units), given whole or as successive blocks of units.
+
+    Blocks are not kept, so a generator holds memory down whatever the number of units.
+    """
+    parts, totals, done = [], np.zeros(1), 0
+    for block in [blocks] if isinstance(blocks, np.ndarray) else blocks:
+        step = max(1, VALUES_AT_ONCE // len(block))
+        for start in range(0, block.shape[1], step):
+            units = np.ascontiguousarray(block[:, start : start + step].T, dtype=float)
+            with np.errstate(all="ignore"):
+                moments = log_mean_exp(units), units.mean(axis=1), units.var(axis=1, ddof=1)
+                parts.append(np.stack([*moments, *leave_one_out(units)]))
+            totals = totals + (units.sum(axis=0) if counts is None else counts[done:][: len(units)] @ units)
+            done += len(units)
+    lppd, mean, variance, loo, pareto_k = np.concatenate(parts, axis=1)
+    return Scores(lppd, mean, variance, loo, pareto_k, np.ones(done) if counts is None else counts, totals)
+
+
+def rank(models: Sequence[Scores], eligible: Sequence[bool] | None = None) -> dict[str, np.ndarray]:
+    """How models of the same units compare. Only the `eligible` can be best or have weight, if any is.
+
+    `loo_diff` is the excess over the best model and `loo_diff_se` its standard error, from paired units.
+    A model is `tied` with the best unless it trails by two standard errors and by `SMALL_DIFFERENCE`.
+    `weight` is its stacking weight.
+    """
+    loo, counts = np.stack([model.loo for model in models]), models[0].counts
+    usable = np.isfinite(loo).all(axis=1)
+    if eligible is not None and (usable & np.asarray(eligible)).any():
+        usable &= np.asarray(eligible)
+    best = np.argmax(np.where(usable, loo @ counts, -np.inf))
+    excess = 2 * (loo[best] - loo)
+    difference, error = excess @ counts, np.array([_standard_error(row, counts) for row in excess])
+    weight = np.zeros(len(models))
+    weight[usable] = stack(loo[usable], counts) if usable.any() else []
+    return {
+        "loo_diff": difference,
+        "loo_diff_se": error,
+        "weight": weight,
+        "best": np.arange(len(models)) == best,
+        "tied": usable & ~(difference > np.maximum(2 * error, SMALL_DIFFERENCE)),
+    }
+
+
+def stack(loo: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weights w that maximise sum_i log sum_k w_k exp(loo_ki) (Yao, Vehtari, Simpson and Gelman 2018).
+
+    With -sum w added to the mean score, the weights sum to one unasked. That leaves w >= 0, which a
+    primal-dual interior-point iteration handles in some twenty small solves.
+    """
+    density, share = np.exp(loo - loo.max(axis=0)), counts / counts.sum()
+    weight, slack = np.full(len(loo), 1 / len(loo)), np.ones(len(loo))
+    for _ in range(100):
+        ratio = density / (weight @ density)
+        slope, gap = ratio @ share - 1, weight @ slack / len(loo)
+        if gap < 1e-11 and slope.max() < 1e-9:
+            break
+        barrier = max(0.1 * gap, 1e-12)
+        move = np.linalg.solve((ratio * share) @ ratio.T + np.diag(slack / weight), slope + barrier / weight)
+        slack_move = (barrier - slack * move) / weight - slack
+        length = 1 / max(1, -1.05 * min((move / weight).min(), (slack_move / slack).min()))
+        weight, slack = weight + length * move, slack + length * slack_move
+    weight[weight < 1e-6] = 0
+    return weight / weight.sum()
+
+
+def _standard_error(values: np.ndarray, counts: np.ndarray) -> float:
+    """Of a sum over units: sqrt(n Var). One unit leaves it unknown."""
+    n = counts.sum()
+    with np.errstate(invalid="ignore"):
+        deviations = values - values @ counts / n
+        return float(np.sqrt(np.square(deviations) @ counts * n / (n - 1))) if n > 1 else np.inf

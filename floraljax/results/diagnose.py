@@ -1,0 +1,162 @@
+"""Whether each case's draws can be trusted, in numbers and in words, and what to try if they cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from floraljax.contracts import Case, Outcome, Variable
+from floraljax.results.convergence import MAX_RHAT, MIN_ESS
+from floraljax.results.heidelberger import heidelberger
+
+if TYPE_CHECKING:
+    from floraljax.results.fit import Fit
+
+# Chains this far apart are in different places, and are not merely short.
+APART_RHAT = 1.1
+# The Heidelberger-Welch test fails a few sound chains by chance, so only a large share is a sign.
+LEAST_STATIONARY = 0.6
+STUCK_ACCEPTANCE = 0.01
+NUMBERS = ["rhat", "ess_bulk", "ess_tail", "mcse", "mcse_over_sd", "stationary", "precise"]
+
+
+def diagnose(fit: Fit, detail: bool = False) -> pd.DataFrame:
+    """A row per case: `verdict` and `advice` in words, then the worst of each check over its parameters.
+
+    With `detail`, a row per case and parameter. `mcse` is the Monte Carlo standard error of the posterior
+    mean. `stationary` and `precise` are the shares of chains that pass the two Heidelberger-Welch tests.
+    Parameters that are not `monitored` have no say in convergence.
+    """
+    pairs = list(zip(fit.cases, fit.outcomes, strict=True))
+    if detail:
+        return pd.concat([_parameters(case, outcome) for case, outcome in pairs], ignore_index=True)
+    default = fit.problem.default_sampler
+    other = default if fit.settings.get("sampler", default) != default else None
+    return pd.DataFrame([_case(case, outcome, other) for case, outcome in pairs])
+
+
+def _parameters(case: Case, outcome: Outcome) -> pd.DataFrame:
+    variables = [variable for variable in case.variables if variable.summarised]
+    entries = list(_entries(variables))
+    labels = pd.DataFrame([{**case.label, "parameter": v.name, **axes} for v, axes in entries], dtype="str")
+    monitored = [variable.monitored for variable, _ in entries]
+    return labels.assign(**_numbers(variables, outcome), monitored=monitored, converged=outcome.converged)
+
+
+def _entries(variables: list[Variable]) -> Iterator[tuple[Variable, dict[str, str]]]:
+    for variable in variables:
+        for entry in product(*variable.coords.values()):
+            yield variable, dict(zip(variable.coords, entry, strict=True))
+
+
+def _numbers(variables: list[Variable], outcome: Outcome) -> dict[str, np.ndarray]:
+    """The `NUMBERS` of every entry of these variables."""
+    shape = outcome.stats["diverging"].shape
+    checks = np.concatenate([outcome.checks[v.name].reshape(3, -1) for v in variables], axis=1)
+    series = (one for v in variables for one in np.moveaxis(outcome.draws[v.name].reshape(*shape, -1), -1, 0))
+    return dict(zip(NUMBERS, [*checks, *np.transpose([_tests(one) for one in series])], strict=True))
+
+
+def _tests(chains: np.ndarray) -> tuple[float, ...]:
+    """Of one parameter's (chain, draw). A constant has no Monte Carlo error and nothing to test."""
+    chains = chains.astype(float)
+    if not np.isfinite(chains).all():
+        return (np.nan,) * 4
+    if chains.min() == chains.max():
+        return 0.0, 0.0, np.nan, np.nan
+    sd, test = chains.std(ddof=1), heidelberger(chains)
+    relative = float(array_stats.mcse(chains / sd))
+    return relative * sd, relative, test.stationary.mean(), test.precise.mean()
+
+
+def _case(case: Case, outcome: Outcome, other_sampler: str | None) -> dict[str, Any]:
+    variables = [variable for variable in case.variables if variable.summarised and variable.monitored]
+    names = [v.name + (f" ({', '.join(axes.values())})" if axes else "") for v, axes in _entries(variables)]
+    numbers = _numbers(variables, outcome)
+    chains, draws = outcome.stats["diverging"].shape
+    row = {
+        "rhat": np.fmax.reduce(numbers["rhat"]),
+        **{name: np.fmin.reduce(numbers[name]) for name in ("ess_bulk", "ess_tail")},
+        "mcse_over_sd": np.fmax.reduce(numbers["mcse_over_sd"]),
+        "stationary": np.fmin.reduce(numbers["stationary"]),
+        "acceptance": float(outcome.stats["acceptance"].mean()),
+        "divergences": int(outcome.stats["diverging"].sum()),
+        "chains": chains,
+        "warmup": outcome.warmup,
+        "draws": draws,
+    }
+    if outcome.converged:
+        verdict, advice = _approval(row), []
+    else:
+        findings = [*_faults(outcome, row), *_shortfalls(row, numbers, names)]
+        verdict = f"Not converged: {'; '.join(finding for finding, _ in findings)}."
+        advice = [remedy for _, remedy in findings if remedy][:2]
+        if other_sampler:
+            advice.append(f"Or try sampler={other_sampler!r}, the default for this model.")
+    words = {"converged": outcome.converged, "verdict": verdict, "advice": " ".join(dict.fromkeys(advice))}
+    return {**case.label, **words, **row}
+
+
+def _approval(row: dict[str, Any]) -> str:
+    return (
+        f"Converged: the chains agree (R-hat at most {row['rhat']:.3f}), every parameter has at least "
+        f"{int(min(row['ess_bulk'], row['ess_tail'])):,} effective draws, and Monte Carlo error is at most "
+        f"{row['mcse_over_sd']:.1%} of a posterior sd."
+    )
+
+
+def _faults(outcome: Outcome, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """What is wrong with the sampler's steps, each with its remedy."""
+    stuck = int((outcome.stats["acceptance"].mean(axis=1) < STUCK_ACCEPTANCE).sum())
+    if stuck or np.isnan(row["rhat"]):
+        yield (
+            f"{stuck or row['chains']} of {row['chains']} chains hardly moved",
+            "Check that the priors allow these data and that the data are in the right unit, "
+            f"then try warmup={4 * row['warmup']}.",
+        )
+    if row["divergences"]:
+        yield (
+            f"{row['divergences']:,} of {row['chains'] * row['draws']:,} steps diverged, so part of the "
+            "posterior may have been missed",
+            "More draws will not help: take smaller steps, as with sampler=NUTS(target=0.99) from "
+            "floraljax.samplers.nuts, or narrow the priors on what the data say little about.",
+        )
+
+
+def _shortfalls(
+    row: dict[str, Any], numbers: dict[str, np.ndarray], names: list[str]
+) -> Iterator[tuple[str, str]]:
+    """What is wrong with the draws, each with its remedy."""
+    ess = np.minimum(numbers["ess_bulk"], numbers["ess_tail"])
+    if np.isnan(ess).any():
+        yield (
+            f"some draws of {names[np.argmax(np.isnan(ess))]} are not numbers",
+            "Narrow its prior, which reaches values too extreme to compute with.",
+        )
+        return
+    if row["stationary"] < LEAST_STATIONARY:
+        yield (
+            f"{names[np.nanargmin(numbers['stationary'])]} is still drifting in "
+            f"{1 - row['stationary']:.0%} of the chains (Heidelberger-Welch test)",
+            f"Warm up for longer: warmup={4 * row['warmup']}.",
+        )
+    # ESS grows in step with the draws, and R-hat - 1 falls likewise. Half as much again gives a margin.
+    factor = 1.5 * np.fmax(MIN_ESS / ess.min(), (row["rhat"] - 1) / (MAX_RHAT - 1))
+    longer = f"Run longer: max_draws={row['draws'] * 2 ** int(np.clip(np.ceil(np.log2(factor)), 1, 5))}."
+    if row["rhat"] > MAX_RHAT:
+        apart = " If they still disagree, look at the traces: the posterior may have several modes."
+        yield (
+            f"the chains disagree on {names[np.nanargmax(numbers['rhat'])]} "
+            f"(R-hat {np.ceil(1000 * row['rhat']) / 1000:.3f}, above {MAX_RHAT})",
+            longer + (apart if row["rhat"] > APART_RHAT else ""),
+        )
+    if ess.min() < MIN_ESS:
+        yield (
+            f"{names[ess.argmin()]} has only {int(ess.min())} effective draws, of the {MIN_ESS} needed",
+            "" if row["rhat"] > MAX_RHAT else longer,
+        )
