@@ -1,0 +1,78 @@
+"""What every sampler in the registry must do. All the targets share one compiled program."""
+
+import numpy as np
+import pytest
+
+from floraljax import engine
+from floraljax.samplers import SAMPLERS, resolve
+from tests.samplers.targets import assert_right, toy
+
+SMOOTH = [
+    toy("plain"),
+    toy("correlated", rho=0.9),
+    toy("narrow and far from the guess", mean=(1.5, -1), sd=(0.01, 0.2), rho=0.5, shape=400),
+    toy("skewed", shape=2),
+    toy("deep in the prior's tails", mean=(9, -9), sd=(0.05, 0.05)),
+]
+WALLED = [toy(f"walled by {value}", wall=-0.5, beyond=value) for value in (np.nan, -np.inf, np.inf)]
+NOWHERE = toy("nowhere finite", wall=np.inf, beyond=np.nan)
+CASES = [*SMOOTH, *WALLED, NOWHERE]
+HAMILTONIAN = {"nuts", "chees", "numpyro-nuts"}
+
+
+@pytest.fixture(scope="module", params=SAMPLERS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def outcomes(name):
+    sampler = resolve(name)
+    effort = {"max_draws": 4 * sampler.plan(3).draws}
+    return dict(zip(CASES, engine.sample(CASES, sampler, seed=1, effort=effort), strict=True))
+
+
+@pytest.mark.parametrize("case", SMOOTH, ids=lambda case: case.label["target"])
+def test_converges_to_the_right_distribution(outcomes, case):
+    assert outcomes[case].converged
+    assert_right(case, outcomes[case])
+
+
+@pytest.mark.parametrize("case", WALLED, ids=lambda case: case.label["target"])
+def test_a_density_that_is_not_finite_is_a_rejection(outcomes, name, case):
+    outcome = outcomes[case]
+    assert outcome.draws["x"][..., 0].min() >= -0.5
+    assert_right(case, outcome)
+    # A trajectory that meets a wall diverges, and that must be reported and held against the fit.
+    assert outcome.stats["diverging"].any() == (name in HAMILTONIAN) == (not outcome.converged)
+
+
+def test_a_hopeless_case_is_marked(outcomes):
+    assert not outcomes[NOWHERE].converged
+
+
+def test_acceptance_is_a_probability(outcomes):
+    for outcome in outcomes.values():
+        assert ((outcome.stats["acceptance"] >= 0) & (outcome.stats["acceptance"] <= 1 + 1e-6)).all()
+
+
+def test_draws_follow_from_the_seed(outcomes, name):
+    case = SMOOTH[0]
+    again, other = (engine.sample([case], resolve(name), seed=seed)[0].draws["x"] for seed in (1, 2))
+    np.testing.assert_allclose(again, outcomes[case].draws["x"])
+    assert not np.isin(other, again).any()
+
+
+def test_equal_samplers_share_a_name_and_plan_whole_windows(name):
+    sampler = resolve(name)
+    assert (sampler, hash(sampler), repr(sampler)) == (
+        resolve(name),
+        hash(resolve(name)),
+        repr(resolve(name)),
+    )
+    assert "0x" not in repr(sampler)
+    assert resolve(sampler) is sampler
+    for plan in map(sampler.plan, (2, 6, 30, 3000)):
+        assert plan.warmup % plan.window == plan.draws % plan.window == 0
+        assert plan.chains >= 4
+        assert plan.draws < plan.max_draws
