@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 SPACES = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000" + INVISIBLE
 DASHES = ("-", "--", "---", "\u2013", "\u2014", "\u2212", ".")
+UNKNOWN = ("?", "missing", "no data", "not recorded", "not surveyed", "not visited")
+TOTALS = ("total", "totals", "total cover", "subtotal", "grand total", "sum", "mean", "average")
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "n/a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "(null)", "\\n"),
-    *("?", "missing", "no data", "not recorded", "not surveyed", "not visited", *DASHES),
+    *UNKNOWN,
+    *DASHES,
 )
 UNSIGNED = r"(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 NUMBER = rf"[+-]?{UNSIGNED}"

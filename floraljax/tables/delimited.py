@@ -1,5 +1,6 @@
 """CSV and TSV files."""
 
+import codecs
 import csv
 import io
 import re
@@ -22,9 +23,13 @@ _SAMPLE = 100_000  # characters that decide the separator; below the csv module'
 
 
 def read_delimited(name: str, content: bytes, expected: Collection[str]) -> Table:
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
+        return from_rows(name, iter(()), expected, ",")
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
-        raise InputError(f"{name} is not a text table. Save it as CSV (UTF-8), xlsx or Parquet.")
+        raise InputError(
+            f"{name} is not plain text: it has NUL characters. Save it as CSV (UTF-8), xlsx or Parquet."
+        )
     text = text.rstrip("\x1a")
     sample = text[:_SAMPLE]
     candidates = [separator for separator in _SEPARATORS if separator in sample] or [","]
@@ -43,7 +48,9 @@ def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
     lines = io.TextIOWrapper(
         io.BytesIO(text.encode()), "utf-8", newline=""
     )  # a quarter of a StringIO's memory
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(
+        lines, delimiter=separator, skipinitialspace=separator == " " or not strict, strict=strict
+    )
 
 
 def _merit(sample: str, separator: str, expected: Collection[str]) -> tuple[int, int]:
@@ -60,9 +67,9 @@ def _merit(sample: str, separator: str, expected: Collection[str]) -> tuple[int,
 def _rows(name: str, text: str, separator: str) -> Iterator[Row]:
     """The file's rows. A quote left open would swallow the rows after it, so that is an error."""
     number = 0
-    # Spaces after a closing quote are the one slip that strict reading need not refuse.
-    if '" ' in text and separator != " ":
-        text = re.sub(rf'("[^"]*") +(?=[{separator}\r\n]|\Z)|("[^"]*")', r"\1\2", text)
+    # Spaces round a quoted cell are the one slip that strict reading need not refuse.
+    if separator != " " and ('" ' in text or ' "' in text):
+        text = re.sub(rf'(?<![^{separator}\r\n]) *+("(?:[^"]++|"")*+") *+(?![^{separator}\r\n])', r"\1", text)
     try:
         for row in _reader(text, separator, strict=True):
             number += 1

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import batched, chain, islice, zip_longest
+from dataclasses import replace
+from itertools import batched, chain, islice, pairwise, zip_longest
 from statistics import median_high
 
 import numpy as np
@@ -11,12 +12,13 @@ import pyarrow.compute as pc
 
 from floraljax.errors import InputError
 from floraljax.tables import cells
-from floraljax.tables.table import Table, quoted
+from floraljax.tables.table import Table
 
 type Row = Sequence[str]
 
 HEAD = 60  # rows searched for the header
 MAX_COLUMNS = 16_384  # as many as a spreadsheet has
+MAX_CELLS = 100_000_000
 _BATCH = 500  # few enough rows alive at once that the garbage collector has little to visit
 
 
@@ -56,23 +58,31 @@ def from_rows(name: str, rows: Iterator[Row], expected: Collection[str], separat
     header, body = list(head[place]), head[place + 1 :]
     if separator and _has_row_names(header, body):
         header.insert(0, "")
-    arrays = _columns(name, chain(body, rows), len(header))
-    numbers = np.arange(len(arrays[0])) + place + 2
-    named = max(position for position, cell in enumerate(header) if cell.strip()) + 1
-    # Only in a comma-separated file can a decimal comma or a comma in a label push cells past the header.
-    allowed = len(header) if separator else len(arrays)
-    for position in reversed(range(named, len(arrays))):
-        used = np.flatnonzero(~blank(arrays[position]))
-        if len(used) and position >= allowed:
-            raise InputError(
-                f"{name}, row {numbers[used[0]]}: {quoted(arrays[position][used[0]].as_py())} lies beyond "
-                f"the header's {len(header)} columns. Put quotes round any cell that holds {separator!r}, "
-                "or add the missing header."
-            )
-        if not len(used) and position == len(arrays) - 1:
-            arrays.pop()
-    header = (header + [""] * len(arrays))[: len(arrays)]
-    return without_filler(Table(name, tuple(header), tuple(arrays), numbers, separator))
+    arrays, lengths = _columns(name, chain(body, rows), len(header))
+    columns = (*header, *[""] * (len(arrays) - len(header)))
+    table = Table(name, columns, tuple(arrays), np.arange(len(lengths)) + place + 2, separator)
+    if separator:
+        _refuse_overflow(table, len(header), lengths)
+    width = len(columns)
+    while not columns[width - 1].strip() and blank(arrays[width - 1]).all():
+        width -= 1
+    return without_filler(replace(table, columns=columns[:width], arrays=table.arrays[:width]))
+
+
+def _refuse_overflow(table: Table, width: int, lengths: np.ndarray) -> None:
+    """A separator inside a cell, such as a decimal comma, pushes the rest of its row to the right."""
+    pushed = np.zeros(len(table), bool)
+    for array in table.arrays[width:]:
+        pushed |= ~blank(array)
+    # Where the last cell is empty, all that shows is one separator more than other rows have.
+    if table.separator == "," and (lengths > width).any() and (lengths == width).any():
+        digits = [cells.matches(array, "^[0-9]+%?$") for array in table.arrays]
+        pushed |= (lengths > width) & np.any([left & right for left, right in pairwise(digits)], axis=0)
+    if pushed.any():
+        raise InputError(
+            f"{table.where(pushed)}: more cells than the header's {width}. Put quotes round any cell that "
+            f"holds {table.separator!r}, remove stray ones, or add the missing header."
+        )
 
 
 def blank(array: pa.Array) -> np.ndarray:
@@ -108,17 +118,21 @@ def _has_row_names(header: Row, body: Sequence[Row]) -> bool:
     return counted or (matrix and len(set(names)) == len(names))
 
 
-def _columns(name: str, rows: Iterator[Row], width: int) -> list[pa.Array]:
-    """Rows turned into columns, short ones padded with blanks."""
+def _columns(name: str, rows: Iterator[Row], width: int) -> tuple[list[pa.Array], np.ndarray]:
+    """Rows turned into columns, short ones padded with blanks; and the length that each row had."""
     pieces: list[list[pa.Array]] = []
-    done = 0
+    lengths: list[int] = []
     for batch in batched(rows, _BATCH):
         columns = list(zip_longest(*batch, fillvalue=""))
         width = max(width, len(columns))
-        if width > MAX_COLUMNS:
-            raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns. Give it a row for each record.")
-        pieces += [[pa.repeat("", done).cast(pa.large_string())] for _ in range(width - len(pieces))]
+        if width > MAX_COLUMNS or width * len(lengths) > MAX_CELLS:
+            raise InputError(
+                f"{name} has more than {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. "
+                "Delete the columns that are not used, with any stray cells far to the right."
+            )
+        pieces += [[pa.repeat("", len(lengths)).cast(pa.large_string())] for _ in range(width - len(pieces))]
         for piece, column in zip_longest(pieces, columns, fillvalue=("",) * len(batch)):
             piece.append(pa.array(column, pa.large_string()))  # type: ignore[union-attr]
-        done += len(batch)
-    return [pa.concat_arrays(piece) for piece in pieces] or [pa.array([], pa.large_string())] * width
+        lengths += map(len, batch)
+    arrays = [pa.concat_arrays(pieces.pop(0)) for _ in range(len(pieces))]
+    return arrays or [pa.array([], pa.large_string())] * width, np.array(lengths)

@@ -1,5 +1,6 @@
 """A user's table as text, and its columns as labels or numbers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from floraljax.errors import InputError
 from floraljax.tables import cells
 
+_WHOLE = re.compile(r"[0-9]+[.,]0")
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
@@ -92,11 +94,17 @@ class Table:
         """Each row's place among the column's sorted, distinct labels, and those labels."""
         encoded = pc.dictionary_encode(self.array(column))
         spellings = [cells.label(text) for text in encoded.dictionary.to_pylist()]
+        if all(_WHOLE.fullmatch(text) for text in spellings if text):  # as pandas saves integers beside a gap
+            spellings = [text[:-2] for text in spellings]
         names = sorted(set(spellings))
         place = {name: code for code, name in enumerate(names)}
         codes = np.array([place[name] for name in spellings], np.intp)[encoded.indices.to_numpy()]
         if "" in place and not blank_ok:
             raise self.error(codes == 0, column, "is blank. Fill it in on every row, or delete the row.")
+        if len(codes) and names[codes[-1]].casefold().rstrip(":") in cells.TOTALS:
+            last = codes == codes[-1]
+            if len(names) > 2 and (self.rows[last] == self.rows[-1]).all():
+                raise self.error(last, column, "looks like a row of totals. Delete the row, or rename it.")
         return codes, names
 
     def labels(self, column: str, *, blank_ok: bool = False) -> NDArray[np.object_]:

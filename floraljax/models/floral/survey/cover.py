@@ -11,7 +11,7 @@ from floraljax.models.floral.survey.labels import Codes, Mask
 from floraljax.models.floral.survey.options import SheetOptions
 from floraljax.models.floral.survey.units import Floats, header_unit, rounded
 from floraljax.tables import Table, counted, listing, option_name, quoted
-from floraljax.tables.cells import DASHES, MISSING, NUMBER
+from floraljax.tables.cells import DASHES, MISSING, NUMBER, UNKNOWN
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+/\d+/\d+|\d+[-. ]+[a-z]{3}\.?|[a-z]{3}[-. ]+\d+", re.IGNORECASE)
 
@@ -175,6 +175,7 @@ def _settle_blanks(
     if meaning is None and len(dashes) and not (cover.upper == 0).any():
         raise table.error(dashes, column, f"may stand for no flowers or for no visit. {ask}")
     if meaning == "zero":
+        empty[words.rows_of([label for label in words.labels if label.lower() in UNKNOWN])] = False
         cover.lower[empty] = cover.upper[empty] = 0.0
     if meaning:
         notes.append(f"{counted(int(empty.sum()), 'cover cell')} without a value counted as {meaning}.")

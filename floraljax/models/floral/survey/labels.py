@@ -1,6 +1,7 @@
 """Columns of labels as integer codes, in an order that does not depend on that of the rows."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,11 +17,17 @@ type Codes = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
 
 _DIGITS = re.compile(r"([0-9]+)")
+_JOINS = re.compile(r"(?<=[^\W\d_])(?:[ _-]+(?=[^\W_])|\.$)")
 
 
 def natural(name: str) -> tuple[str, str]:
     """A sorting key by which plot 2 comes before plot 10."""
     return _DIGITS.sub(lambda number: number[0].zfill(20), name.casefold()), name
+
+
+def spelling_key(name: str) -> str:
+    """What `Field edge`, `field_edge` and `field-edge.` share, as names of a land use or period."""
+    return _JOINS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 class Labels(NamedTuple):
@@ -86,14 +93,14 @@ def column_labels(table: Table, column: str, *, blank_ok: bool = False) -> Label
 
 
 def one_spelling(labels: Labels, what: str, notes: list[str]) -> Labels:
-    """Merge labels that differ only in letter case, under the commonest spelling."""
+    """Merge labels with one `spelling_key`, under the commonest of them."""
     counts = np.bincount(labels.codes)
     usual: dict[str, str] = {}
     for code in np.argsort(-counts, kind="stable"):
         name = labels.names[code]
-        if usual.setdefault(name.casefold(), name) != name:
-            notes.append(f"The {what} {quoted(name)} was read as {quoted(usual[name.casefold()])}.")
-    return Labels.of(labels.codes, [usual[name.casefold()] for name in labels.names])
+        if (chosen := usual.setdefault(spelling_key(name), name)) != name:
+            notes.append(f"The {what} {quoted(name)} was read as {quoted(chosen)}.")
+    return Labels.of(labels.codes, [usual[spelling_key(name)] for name in labels.names])
 
 
 def joined(table: Table, parts: Sequence[Labels], what: str) -> Labels:

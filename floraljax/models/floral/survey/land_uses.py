@@ -36,7 +36,7 @@ def check_land_uses(records: Records, visit: Labels) -> None:
             f"{quoted(choice)}, with {option_name('site_land_use')}. If they are separate plots, "
             f"add this column to {option_name('site')}."
         )
-    names = listing((quoted(site.names[code]) for code in np.flatnonzero(shared)), int(shared.sum()), most=3)
+    shown = listing((quoted(site.names[code]) for code in np.flatnonzero(shared)), int(shared.sum()), most=3)
     records.notes.append(
-        f"{counted(int(shared.sum()), 'site')} with more than one land use ({names}) counted in each of them."
+        f"{counted(int(shared.sum()), 'site')} with more than one land use ({shown}) counted in each of them."
     )

@@ -8,6 +8,7 @@ from floraljax.models.floral.survey.labels import Codes, Groups, Labels, Mask
 from floraljax.models.floral.survey.records import Records
 from floraljax.models.floral.survey.units import Floats, rounded
 from floraljax.tables import counted, header_key, listing, option_name, quoted
+from floraljax.tables.cells import TOTALS, among
 
 _SPECIES = ("species", "plantspecies", "flowerspecies", "plant", "taxon")
 _PLOTS = ("quadrat", "quadratid", "quadratno", "transect", "transectid", "transectno", "subplot")
@@ -119,6 +120,12 @@ def _refuse_disagreement(records: Records, groups: Groups, cover: Cover) -> None
 def _add_up(records: Records, visits: Groups, cover: Cover) -> Cover:
     """Sum within each quadrat, then average over the quadrats whose sum is known. Bounds add as values do."""
     columns, table = records.columns, records.table
+    for column in (*columns.sum_over, *columns.average_over):
+        totals = among(table.array(column), TOTALS)
+        if totals.any() and not totals.all():
+            raise table.error(
+                totals, column, "looks like a row of totals, which would count twice. Delete it."
+            )
     plots = Groups.by(visits.codes, *(table.coded(column)[0] for column in columns.average_over))
     parts = Groups.by(plots.codes, *(table.coded(column, blank_ok=True)[0] for column in columns.sum_over))
     rows = _terms(records, plots, parts, cover)

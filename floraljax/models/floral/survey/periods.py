@@ -7,7 +7,7 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.models.floral.survey.dates import MONTHS, NO_YEAR, Days, readings, survey_years
-from floraljax.models.floral.survey.labels import Labels, natural
+from floraljax.models.floral.survey.labels import Labels, natural, spelling_key
 from floraljax.models.floral.survey.options import SheetOptions, several
 from floraljax.tables import Table, listing, option_name, quoted
 
@@ -42,7 +42,7 @@ def seasonal(name: str) -> tuple[object, ...]:
 
 def period_names(options: SheetOptions) -> list[str]:
     names = [" ".join(name.split()) for name in several(options.get("period_names"))]
-    if len({name.casefold() for name in names} - {""}) < len(names):
+    if len(set(map(spelling_key, names)) - {""}) < len(names):
         raise InputError(f"{option_name('period_names')} needs distinct names, not {listing(names)}.")
     return names
 
@@ -50,14 +50,14 @@ def period_names(options: SheetOptions) -> list[str]:
 def in_order(table: Table, labels: Labels, names: list[str]) -> Labels:
     """Periods in the order of `names`, or else of a `period_order` column, or else of the season."""
     if names:
-        place = {name.casefold(): number for number, name in enumerate(names)}
+        place = {spelling_key(name): number for number, name in enumerate(names)}
         for code, name in enumerate(labels.names):
-            if name.casefold() not in place:
+            if spelling_key(name) not in place:
                 raise InputError(
                     f"{table.where(labels.codes == code)}: period {quoted(name)} is not in "
                     f"{option_name('period_names')}. Add it there, or correct the rows."
                 )
-        return Labels.of(*labels, key=lambda name: place[name.casefold()])
+        return Labels.of(*labels, key=lambda name: place[spelling_key(name)])
     ranks = np.zeros(len(labels.names))
     if column := table.find("period_order"):
         np.maximum.at(ranks, labels.codes, table.numbers(column, blank_ok=False))

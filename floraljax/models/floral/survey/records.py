@@ -1,5 +1,6 @@
 """The site, land use, period and visit of each row of a sheet."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from floraljax.models.floral.survey.dates import NO_YEAR, Days, read_dates, surv
 from floraljax.models.floral.survey.labels import Groups, Labels, Mask, column_labels, joined, one_spelling
 from floraljax.models.floral.survey.options import SheetOptions
 from floraljax.tables import Table, listing, option_name, quoted
+from floraljax.tables.cells import NUMBER
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,7 @@ class Records:
         names = periods.period_names(self.options)
         if self.columns.period is not None:
             labels = one_spelling(column_labels(self.table, self.columns.period), "period", self.notes)
+            self._refuse_shifted(labels, self.columns.period)
             return periods.in_order(self.table, labels, names)
         if len(names) == 1:
             return Labels.constant(names[0], len(self.table))
@@ -110,6 +113,16 @@ class Records:
         row = int(rows.argmax())
         visit = f", visit {quoted(self.visit.at(row))}" if self.visit.at(row) else ""
         return f"site {quoted(self.site.at(row))}, period {quoted(self.period.at(row))}{visit}"
+
+    def _refuse_shifted(self, period: Labels, column: str) -> None:
+        """A row that lacks a cell has its cover where its period should be, and would pass as not visited."""
+        numeric = np.array([bool(re.fullmatch(NUMBER, name)) for name in period.names])
+        if numeric.any() and not numeric.all():
+            valued = np.bincount(period.codes, ~self.table.missing(self.columns.cover)) > 0
+            if (shifted := (numeric & ~valued)[period.codes]).any():
+                raise self.table.error(
+                    shifted, column, "is no period, and cover is blank. Add the missing cell."
+                )
 
     def _identifier(self, columns: list[str]) -> Labels:
         """A visit that was not made may have no number or date, unless rows are merged by it."""
