@@ -1,0 +1,70 @@
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from floraljax import engine, priors
+from floraljax.contracts import Case, Clock, Guess, Variable
+from floraljax.samplers import resolve
+from floraljax.samplers.nuts import NUTS
+from tests.samplers.targets import Toy, assert_uniform, toy
+
+
+@dataclass(frozen=True)
+class Independent:
+    """Coordinates with a prior each and no data. The first and the last are reported."""
+
+    dim: int
+
+    def log_density(self, position, data):
+        return data["prior"].transform(position / data["scale"])[1].sum()
+
+    def quantities(self, position, data, key):
+        return {"x": data["prior"].transform(position / data["scale"])[0][jnp.array([0, -1])]}
+
+
+def sample(sampler, prior, scale, **effort):
+    guess = Guess(np.zeros(len(scale)), np.ones(len(scale)))
+    case = Case(
+        {}, Independent(len(scale)), {"prior": prior, "scale": scale}, guess, [Variable("x", {"i": "ab"})]
+    )
+    (outcome,) = engine.sample([case], resolve(sampler), seed=1, effort=effort)
+    assert outcome.converged
+    return outcome.draws["x"].reshape(-1, 2), outcome.checks["x"][1:].min()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", ["nuts", "chees", "mala", "numpyro-nuts"])
+def test_hundreds_of_coordinates_on_very_different_scales(sampler):
+    draws, ess = sample(sampler, priors.Normal(0.0, 1.0), np.geomspace(0.01, 10, 300))
+    assert_uniform(stats.norm.cdf(draws), min(ess, len(draws) / 2))
+
+
+@pytest.mark.slow
+def test_componentwise_reaches_tails_heavier_than_a_normal():
+    draws, _ = sample("componentwise", priors.HalfCauchy(1.0), np.ones(2), draws=10_000)
+    # These are the draws beyond z = 5, where u is within 3e-7 of an end.
+    beyond = (np.abs(np.log(draws)) > 5).mean()
+    assert beyond == pytest.approx(2 * stats.halfcauchy.cdf(np.exp(-5)), rel=0.25)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("x64")
+def test_nuts_adapts_only_in_warmup_and_is_warier_the_second_time():
+    case, sampler, key = toy("walled", wall=0, beyond=np.nan), NUTS(), jax.random.key(0)
+
+    def density(position):
+        return Toy().log_density(position, case.data)
+
+    advance = jax.jit(lambda state, step: sampler.advance(key, density, state, Clock(step, 50), 25)[0])
+    states = [jax.jit(lambda: sampler.init(key, density, case.guess, 8))()]
+    for step in (0, 25, 50, 0):
+        states.append(advance(states[-1], step))
+    first, _, warm, kept, again = states
+    assert warm.log_step_size != first.log_step_size
+    assert kept.log_step_size == warm.log_step_size
+    np.testing.assert_array_equal(kept.frame, warm.frame)
+    assert (kept.target, again.target) == pytest.approx((0.9, 0.9875))
