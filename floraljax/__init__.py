@@ -20,6 +20,7 @@ _PUBLIC = {
     "fit": "api:fit",
     "floral_cover": "models.floral.problem:floral_cover",
     "load": "api:load",
+    "optimize": "analysis.optimize:optimize",
     "priors": "priors",
     "samplers": "samplers",
     "simulate": "models.floral.simulate:simulate",
