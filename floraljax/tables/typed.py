@@ -13,8 +13,10 @@ from floraljax.tables.table import Table
 
 def read_parquet(name: str, content: bytes) -> Table:
     try:
-        frame = pq.ParquetFile(pa.BufferReader(content)).read().to_pandas(types_mapper=pd.ArrowDtype)
-    except (pa.ArrowException, OSError, LookupError, ValueError) as error:
+        stored = pq.ParquetFile(pa.BufferReader(content)).read()
+        stored.validate(full=True)
+        frame = stored.to_pandas(types_mapper=pd.ArrowDtype)
+    except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read as Parquet ({error}). Save it again.") from None
     return read_frame(name, frame, np.arange(1, len(frame) + 1))
 

@@ -9,8 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any
-from zipfile import BadZipFile, ZipFile
-from zlib import error as ZlibError
+from zipfile import ZipFile
 
 from floraljax.errors import InputError
 from floraljax.tables import cells
@@ -41,16 +40,7 @@ def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: s
             return from_rows(name, rows, expected, None)
     except InputError:
         raise
-    except (
-        BadZipFile,
-        ZlibError,
-        EOFError,
-        LookupError,
-        OSError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:  # a damaged file fails anywhere in zip, zlib, XML or openpyxl
         raise InputError(f"{name} cannot be read as a workbook ({error}). Save it as xlsx or CSV.") from None
 
 

@@ -14,15 +14,20 @@ _FORMULA = re.compile(FORMULA)
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str], *, float_format: str | None = None) -> None:
     """Write `frame`, without its index, as UTF-8, all at once or not at all. Numbers keep every digit."""
     safe = frame.copy(deep=False)
+    header = [_as_text(str(column)) for column in frame.columns]
+    texts = list(header)
     for place, (_, column) in enumerate(frame.items()):
         if not pd.api.types.is_numeric_dtype(column):
-            changed = {cell: text for cell in column.unique() if (text := _as_text(cell)) is not cell}
+            distinct = [cell for cell in column.unique() if isinstance(cell, str)]
+            changed = {cell: _as_text(cell) for cell in distinct if _FORMULA.match(cell)}
             if changed:
                 safe.isetitem(place, [changed.get(cell, cell) for cell in column])
-    header = [_as_text(str(column)) for column in frame.columns]
+            texts += distinct
+    # A carriage return in a cell is put in quotes only if lines end with one.
+    ending = "\r\n" if any("\r" in text for text in texts) else "\n"
     with replacing(path) as scratch:
-        safe.to_csv(scratch, header=header, index=False, lineterminator="\n", float_format=float_format)
+        safe.to_csv(scratch, header=header, index=False, lineterminator=ending, float_format=float_format)
 
 
-def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell

@@ -93,6 +93,11 @@ def test_blanks_and_dashes_mean_what_the_user_or_the_sheet_says():
         covers("NA", "")
 
 
+def test_below_one_is_no_proportion():
+    with pytest.raises(InputError, match=r"'<1' allows any cover.*--unit"):
+        covers("<1", "0.2", unit="proportion")
+
+
 def test_cap_makes_a_visit_full():
     assert covers("130", "90-110", cap=True) == [("full", 1, 1), ("class", 0.9, 1)]
 

@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
@@ -118,6 +118,7 @@ CELLS = st.text("ab7 ,;\t\"'=+-@%.\n\rä", max_size=8)
         st.tuples(CELLS, CELLS, st.floats(allow_nan=False, allow_infinity=False)), min_size=1, max_size=6
     )
 )
+@example([("a", "\r=1", 0.0), ("", " ", 0.0)])
 def test_what_we_write_reads_back_untouched(path, rows):
     frame = pd.DataFrame(rows, columns=["site", "note", "value"])
     write_csv(frame, path)

@@ -217,3 +217,15 @@ def test_a_frame_of_mixed_values_is_read_and_left_alone():
     }
     assert table.rows.tolist() == [10, 20, 30]
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("as_parquet", [False, True])
+def test_a_damaged_file_gives_a_table_or_an_input_error(read, as_parquet):
+    whole = pd.DataFrame({"site": ["early"]}).to_parquet() if as_parquet else workbook(data=[["site"], ["a"]])
+    refused = 0
+    for place in range(4, len(whole), len(whole) // 120):
+        try:
+            read(whole[:place] + b"\xc4" + whole[place + 1 :]).frame().to_numpy()
+        except InputError:
+            refused += 1
+    assert refused > 10

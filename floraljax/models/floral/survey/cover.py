@@ -59,7 +59,11 @@ def read_cover(table: Table, column: str, options: SheetOptions, notes: list[str
     lower = np.where(signed | (unit == "percent"), rounded(values / 100), values)
     cover = Cover(lower, lower.copy(), np.zeros(len(table), bool))
     if len(rows):
-        known |= _span_bounds(spans, unit, notes)
+        bounds = _span_bounds(spans, unit, notes)
+        if vacuous := [label for label, (low, high, _) in bounds.items() if low == 0 and high >= 1]:
+            problem = f"allows any cover from 0 to 100%. Correct it or {option_name('unit')}, or write NA."
+            raise table.error(words.rows_of(vacuous), column, problem)
+        known |= bounds
         for target, found in zip(
             cover, zip(*(known[label] for label in words.labels), strict=True), strict=True
         ):
