@@ -94,6 +94,7 @@ def test_doubtful_tables_are_refused(text, message):
         ({"unit": "percnt"}, "Did you mean 'percent'"),
         ({"cap": "no"}, "True or False"),
         ({"period": "period", "cutoffs": "30 June"}, "not both"),
+        ({"year_starts": 7.0}, "month's number"),
         ({"divide_by": 0}, "positive number"),
         ({"sum_over": "site"}, "two parts"),
         ({"date": "site,period"}, "one column, or three"),
@@ -116,6 +117,16 @@ def test_a_site_may_have_several_land_uses_by_design_but_not_by_a_slip():
         survey(slip)
     assert len(survey(slip, site="site,land_use").visits) == 13
     assert len(survey(slip, site_land_use={"crop0": "crop"}, collapse=True).visits) == 12
+
+
+def test_copies_are_not_taken_for_visits_even_without_a_date():
+    text = "site,period,cover_pct" + "".join(f" | s{n},early,{n + 1}" * 2 for n in range(6))
+    with pytest.raises(InputError, match=r"rows 2, 3.*same cover.*--collapse"):
+        survey(text)
+    assert len(survey(text, collapse=True).visits) == 6
+    assert len(survey(text + " | s0,early,9").visits) == 13
+    with pytest.raises(InputError, match=r"column 'round'.*repeated"):
+        survey("site,period,round,cover | a,early,1,20 | a,early,1,5")
 
 
 def test_reading_imports_no_jax():

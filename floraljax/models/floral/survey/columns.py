@@ -57,7 +57,7 @@ def find_columns(table: Table, options: SheetOptions) -> Columns:
     sum_over, average_over = named("sum_over"), named("average_over")
     visit = named("visit")
     if not visit and "date" not in options:
-        found = table.find(*USUAL["visit"])
+        found = table.find(*USUAL["visit"]) or (None if date else table.find("round"))
         visit = [found] if found and found not in (period, *sum_over, *average_over) else []
     keys = [*site, land_use, period, *visit]
     for column in (cover, *sum_over, *average_over):

@@ -14,6 +14,7 @@ _SPECIES = ("species", "plantspecies", "flowerspecies", "plant", "taxon")
 _PLOTS = ("quadrat", "quadratid", "quadratno", "transect", "transectid", "transectno", "subplot")
 _OCCASIONS = ("year", "round", "visit")
 _LONGEST_VISIT = 7  # days
+_NO_COINCIDENCE = 6  # sites and periods whose rows all agree
 _ADD_UP = (
     f"If they are species or quadrats, give {option_name('sum_over')} or {option_name('average_over')}; "
     f"if they are copies, {option_name('collapse')}"
@@ -29,6 +30,8 @@ def merge(records: Records, cover: Cover) -> tuple[Groups, Labels, Cover]:
         label = Labels.of(label.codes, [name or "1" for name in label.names])
     else:
         _refuse_repeats(records, visits)
+        if not records.columns.visit and not records.columns.date:
+            _refuse_unnamed_repeats(records, cover)
     if records.adds_up:
         return visits, label, _add_up(records, visits, cover)
     if records.merges:
@@ -55,18 +58,33 @@ def _numbered(records: Records, cover: Cover) -> Labels:
 
 
 def _refuse_repeats(records: Records, visits: Groups) -> None:
-    table, columns = records.table, records.columns
+    columns = records.columns
     _refuse_repeat(records, visits, columns.visit or columns.date, "")
     if columns.visit and columns.date and "visit" not in records.options:
-        dated = np.where(records.date.codes == 0, visits.codes + 1, 0) * (not records.date.names[0])
-        same_day = Groups.by(records.site_periods.codes, records.date.codes, dated)
+        undated = (records.date.codes == 0) & (records.date.names[0] == "")
+        apart = np.where(undated, visits.codes + 1, 0)  # rows without a date repeat none
+        same_day = Groups.by(records.site_periods.codes, records.date.codes, apart)
         _refuse_repeat(records, same_day, columns.date, f"; if two visits on one day, {option_name('visit')}")
-    if not columns.visit and not columns.date:
-        for column, rows in _varying(records, records.site_periods, _SPECIES + _PLOTS):
-            raise InputError(
-                f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}, "
-                f"and nothing says that these are visits. {_ADD_UP}; if visits, {option_name('visit')}."
-            )
+
+
+def _refuse_unnamed_repeats(records: Records, cover: Cover) -> None:
+    """With no visit or date, rows are visits, unless they are plainly species, quadrats or copies."""
+    table, groups = records.table, records.site_periods
+    remedy = (
+        f"{_ADD_UP}; if visits, number them in a column 'visit', or name one with {option_name('visit')}."
+    )
+    for column, rows in _varying(records, groups, _SPECIES + _PLOTS):
+        raise InputError(
+            f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}. {remedy}"
+        )
+    repeated = (groups.sizes() > 1) & (cover.upper[groups.first] > 0)
+    agree = not (groups.differing(cover.lower) | groups.differing(cover.upper)).any()
+    if agree and repeated.sum() >= _NO_COINCIDENCE and np.ptp(cover.upper[groups.first][repeated]) > 0:
+        rows = groups.rows_with(repeated[groups.codes])
+        raise InputError(
+            f"{table.where(rows, records.columns.cover)}: the rows of {records.describe(rows)} have the same "
+            f"cover, as have those of every other site and period. {remedy}"
+        )
 
 
 def _refuse_repeat(records: Records, groups: Groups, columns: list[str], more: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date as Date
+from numbers import Integral
 from typing import Any, Literal, TypedDict, cast
 
 from floraljax.errors import InputError, check_choice
@@ -89,7 +90,8 @@ def checked(given: Mapping[str, Any]) -> SheetOptions:
         kind, words = _TYPES.get(name, (object, ""))
         if not isinstance(value, kind) or (isinstance(value, str) and not value.strip()):
             raise InputError(f"{option_name(name)} must be {words or 'filled in'}, not {value!r}.")
-    if options.get("year_starts", 1) not in range(1, 13):
+    month = options.get("year_starts", 1)
+    if not isinstance(month, Integral) or month not in range(1, 13):
         raise InputError(f"{option_name('year_starts')} must be a month's number, from 1 to 12.")
     for first, second in _RIVALS:
         if first in options and second in options:
