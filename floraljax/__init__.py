@@ -20,10 +20,12 @@ _PUBLIC = {
     "fit": "api:fit",
     "floral_cover": "models.floral.problem:floral_cover",
     "load": "api:load",
+    "occupancy": "models.occupancy.problem:occupancy",
     "optimize": "analysis.optimize:optimize",
     "priors": "priors",
     "samplers": "samplers",
     "simulate": "models.floral.simulate:simulate",
+    "simulate_occupancy": "models.occupancy.simulate:simulate_occupancy",
     "special": "special",
 }
 __all__ = list(_PUBLIC)

@@ -15,6 +15,10 @@ from floraljax.results import Fit
 
 # Each kind of problem: its class, and the class of its fits.
 KINDS = {
+    "occupancy": (
+        "floraljax.models.occupancy.problem:Occupancy",
+        "floraljax.analysis.occupancy.fit:OccupancyFit",
+    ),
     "floral_cover": (
         "floraljax.models.floral.problem:FloralCover",
         "floraljax.analysis.floral.fit:FloralFit",

@@ -8,7 +8,7 @@ text, which it would run as Python. Each variable is worked out by `expressions`
 """
 
 from floraljax.formula.design import INTERCEPT, Columns, Encoder
-from floraljax.formula.frames import Covariate, Factor, Frame, natural_order
+from floraljax.formula.frames import Covariate, Factor, Frame, cells, coded, natural_order
 from floraljax.formula.syntax import Formula, GroupTerm, Terms, parse
 
 __all__ = [
@@ -21,6 +21,8 @@ __all__ = [
     "Frame",
     "GroupTerm",
     "Terms",
+    "cells",
+    "coded",
     "natural_order",
     "parse",
 ]

@@ -13,7 +13,7 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.formula.expressions import Expression
-from floraljax.formula.frames import Factor, Frame
+from floraljax.formula.frames import Factor, Frame, coded
 from floraljax.formula.functions import Memory
 from floraljax.formula.syntax import Term, Terms
 
@@ -72,7 +72,7 @@ class Encoder:
             )
         frame = frames[side]
         value = variable.evaluate(frame.covariates, self.memories)
-        shape = np.shape(value.codes if isinstance(value, Factor) else value)
+        shape = np.shape(coded(value))
         if len(shape) not in (1, 2) or shape[-1] != frame.size:
             raise InputError(f"The term {variable.text} must give a value for every row.")
         if isinstance(value, Factor):

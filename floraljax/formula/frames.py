@@ -54,6 +54,16 @@ class Factor:
 type Covariate = np.ndarray | Factor
 
 
+def cells(values: Covariate) -> np.ndarray:
+    """Numbers, or a factor's labels."""
+    return values.labels if isinstance(values, Factor) else values
+
+
+def coded(values: Covariate) -> np.ndarray:
+    """Numbers, or a factor's codes."""
+    return values.codes if isinstance(values, Factor) else values
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """Complete covariates of `size` rows. `describe` names a row for a message, as "site 'A', visit '2'"."""

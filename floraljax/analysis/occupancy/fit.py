@@ -1,0 +1,167 @@
+"""A fitted community."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from floraljax.analysis.occupancy import checks, community, effects, prediction
+from floraljax.analysis.occupancy.posterior import Posterior
+from floraljax.formula import Factor
+from floraljax.models.occupancy.problem import Occupancy
+from floraljax.results import Fit
+from floraljax.tables import Source, listing, option_name
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Shares of the draws in which over three quarters of the pseudo-species are present. Above the first, a fit
+# is repeated with more room if it can be. Above the second, the room that it has is said to limit richness.
+CROWDED, LIMITED = 0.001, 0.005
+
+
+class OccupancyFit(Fit[Occupancy]):
+    """The tables that follow from the draws use up to 1,000 of them, evenly spaced."""
+
+    @property
+    def headline(self) -> str | None:
+        """The richness to report: `richness_surveyed` if occupancy has a continuous covariate."""
+        if not self.problem.augmented:
+            return None
+        return "richness_surveyed" if self._gradients else "richness"
+
+    @property
+    def pool_limited(self) -> bool:
+        """Whether the number of pseudo-species cuts off the posterior of `richness`."""
+        return self._crowding > LIMITED
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*super().notes, *self._richness_notes(), *self.problem.survey.notes]
+        survey = self.problem.survey
+        if survey.trials.sum() == len(survey.sites):
+            notes.append(
+                "No site was visited twice, so the data cannot tell absence from a missed detection. "
+                "How they are divided rests on the priors and the formulas."
+            )
+        return notes
+
+    def follow_up(self) -> Occupancy | None:
+        return self.problem.enlarged() if self._crowding > CROWDED else None
+
+    def species_effects(self) -> pd.DataFrame:
+        """Per species: its own coefficients, mean occupancy and detection, and sites occupied."""
+        return effects.species_effects(self.problem, self.outcomes[0].draws, self._swept)
+
+    def group_effects(self, group: str = "species") -> pd.DataFrame:
+        """The deviation of each level of `group` from the fixed effects."""
+        return effects.group_effects(self.problem, self.outcomes[0].draws, group)
+
+    def site_occupancy(self) -> pd.DataFrame:
+        """Per site and species: `psi` from the covariates alone, and `occupied`, given the detections too."""
+        return community.site_occupancy(self.problem.survey, self._swept)
+
+    def site_richness(self) -> pd.DataFrame:
+        """The number of species at each site, given the detections. It includes species never seen."""
+        return community.site_richness(self.problem.survey, self._swept)
+
+    def accumulation(self) -> pd.DataFrame:
+        """The species `occupying`, and `detected` at, any of a number of sites like those surveyed."""
+        return community.accumulation(self.problem.survey, self._swept)
+
+    def predictive_checks(self) -> pd.DataFrame:
+        """Statistics of the survey, beside their distribution over surveys simulated from the fit."""
+        return checks.predictive_checks(self.problem.survey, self._swept["replicated"])
+
+    def loo(self, unit: str = "site-species", *, pointwise: bool = False) -> pd.DataFrame:
+        """PSIS leave-one-out of a "site-species" pair or a whole "site". Smaller `loo` is better."""
+        return checks.loo(self._posterior, unit, pointwise)
+
+    def predict(
+        self, new: Source, by: str = "species", *, part: str = "occupancy", group_effects: bool = True
+    ) -> pd.DataFrame:
+        """The probability of occupancy (or of detection) on each row of `new`, by "species" or "community".
+
+        A group such as site or observer has its fitted effect where `new` names a fitted level, and otherwise
+        one drawn from the group's distribution. `group_effects=False` sets these effects to zero.
+        """
+        return prediction.predict(self._posterior, new, part, by, group_effects, self.settings["seed"])
+
+    def priors(self) -> pd.DataFrame:
+        """Each parameter's prior."""
+        return pd.DataFrame(self.problem.parameters.stated.items(), columns=["parameter", "prior"])
+
+    def to_datatree(self) -> xr.DataTree:
+        """As ArviZ takes it, with the log likelihood by site. In names, "/" becomes "_", for xarray."""
+        case, outcome = self._single()
+        if not any("/" in name for name in outcome.draws):
+            return super().to_datatree()
+        variables = [replace(one, name=one.name.replace("/", "_")) for one in case.variables]
+        draws = {name.replace("/", "_"): values for name, values in outcome.draws.items()}
+        renamed = Fit(self.problem, [replace(case, variables=variables)], [replace(outcome, draws=draws)], {})
+        tree = renamed.to_datatree()
+        return tree.from_dict(tree.to_dict() | self._more_groups())
+
+    def _more_groups(self) -> dict[str, xr.Dataset]:
+        import xarray as xr
+
+        outcome = self.outcomes[0]
+        blocks = checks.log_likelihood(Posterior.of(self.problem, outcome.draws, None), "site")
+        values = np.concatenate(list(blocks), axis=1).reshape(*outcome.stats["diverging"].shape, -1)
+        coords = {"site": list(self.problem.survey.sites)}
+        return {"log_likelihood": xr.Dataset({"detections": (("chain", "draw", "site"), values)}, coords)}
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return Posterior.of(self.problem, self.outcomes[0].draws)
+
+    @cached_property
+    def _swept(self) -> dict[str, np.ndarray]:
+        return community.sweep(self._posterior, self.settings["seed"])
+
+    @property
+    def _crowding(self) -> float:
+        if not self.problem.pool:
+            return 0.0
+        unseen = self.draws("richness") - len(self.problem.survey.species)
+        return float(np.mean(unseen > 0.75 * self.problem.pseudo))
+
+    @property
+    def _gradients(self) -> list[str]:
+        """The continuous covariates of occupancy."""
+        design, frame = self.problem.design, self.problem.survey.site_frame()
+        names = []
+        for variable in self.problem.formulas["occupancy"].expressions:
+            values = design.encoders["occupancy"].value(variable, [frame, design.species])[1]
+            if not isinstance(values, Factor) and np.unique(values, axis=-1).shape[-1] > 2:
+                names += [name for name, _ in variable.columns]
+        return list(dict.fromkeys(names))
+
+    def _richness_notes(self) -> list[str]:
+        problem, notes = self.problem, []
+        if self.pool_limited and problem.grows:
+            notes.append(
+                "RICHNESS IS NOT BOUNDED: the data do not bound it, as it still reaches the top of a pool "
+                f"of {problem.pool:,} pseudo-species. Its mean and upper limit reflect that pool. If the "
+                f"region's list of species sets a limit, give it as {option_name('augment')}."
+            )
+        elif self.pool_limited:
+            notes.append(
+                f"THE POOL LIMITS RICHNESS: in {self._crowding:.1%} of the draws, over three quarters of the "
+                f"{problem.pool:,} pseudo-species are present. Unless the region can hold no more, use a "
+                f"larger pool or {option_name('augment', 'auto')}."
+            )
+        elif problem.grows:
+            notes.append(f"A pool of {problem.pool:,} pseudo-species was enough not to limit richness.")
+        if self.headline == "richness_surveyed":
+            notes.append(
+                "The headline is richness_surveyed, the species that occupy at least one surveyed site. "
+                f"Occupancy depends on {listing(self._gradients)}, so the model can place any number of "
+                "unseen species beyond the range that was sampled. That inflates richness, but not "
+                "richness_surveyed."
+            )
+        return notes

@@ -1,0 +1,221 @@
+"""What a user asks of the occupancy model: a survey, two formulas, priors and a pool of pseudo-species."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from floraljax.contracts import Case
+from floraljax.errors import InputError
+from floraljax.formula import Formula, natural_order, parse
+from floraljax.models.occupancy.arrays import as_tables
+from floraljax.models.occupancy.case import build_case
+from floraljax.models.occupancy.covariates import with_covariates
+from floraljax.models.occupancy.design import PARTS, Design
+from floraljax.models.occupancy.effort import read_detections
+from floraljax.models.occupancy.parameters import Parameters
+from floraljax.models.occupancy.sources import Sources
+from floraljax.models.occupancy.survey import Survey, check_size
+from floraljax.priors import Prior
+from floraljax.tables import Source, listing, option_name
+
+DEFAULT_FORMULA = "~ (1 | species)"
+MAX_POOL = 1_000_000
+GROWTH = 3
+
+
+def occupancy(
+    detections: Any,
+    *,
+    sites: Source | None = None,
+    visits: Source | Mapping[str, Any] | int | None = None,
+    traits: Source | None = None,
+    occupancy: str | None = None,
+    detection: str | None = None,
+    augment: int | str = "auto",
+    present: Sequence[str] | str = (),
+    priors: Mapping[str, str | Prior] | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Occupancy:
+    """A community occupancy model of `detections`, for `fit`.
+
+    `detections` is a file or DataFrame (long, sightings only, counts, or species by site), or an array of
+    sites by visits by species. `sites`, `visits` and `traits` hold covariates; `visits` also says which
+    visits were made, and may be just their number. `occupancy` and `detection` are formulas as in brms, by
+    default "~ (1 | species)". `augment` is the number of pseudo-species, or "auto" for as many as the data
+    need. Species that were never detected count as unseen unless named in `present` (or it is "all").
+    `priors` replaces priors by parameter name, and `columns` maps site, visit, species, detected or visits
+    to a header.
+    """
+    given = {"detections": detections, "sites": sites, "visits": visits, "traits": traits}
+    sources = Sources.read(as_tables(given), columns)
+    headers = {sources.find(sources.detections, role): role for role in ("site", "species")}
+    texts = {"detection": detection, "occupancy": occupancy}
+    formulas = read_formulas(texts, {header: role for header, role in headers.items() if header})
+    survey = read_detections(sources, {name for formula in formulas.values() for name in formula.columns})
+    single = len(survey.species) == 1
+    survey = _members(survey, present)
+    augment = _checked_pool(0 if single and augment == "auto" else augment)
+    if len(survey.species) == 1 and not augment:
+        formulas = for_one_species(formulas, texts)
+    if augment and traits is not None:
+        raise _traits_refused("A trait table")
+    survey = with_covariates(survey, sources, formulas)
+    return Occupancy.of(survey, formulas, augment, checked_priors(priors))
+
+
+def checked_priors(priors: Mapping[str, str | Prior] | None) -> dict[str, str]:
+    if not isinstance(priors, Mapping | None):
+        raise InputError('priors must map names to priors, as in priors={"sd": "half_normal(1)"}.')
+    return {name: str(prior) for name, prior in (priors or {}).items()}
+
+
+def read_formulas(
+    texts: Mapping[str, str | None], aliases: Mapping[str, str] | None = None
+) -> dict[str, Formula]:
+    renamed = {"ff_species": "species", **(aliases or {})}
+    return {
+        part: parse(DEFAULT_FORMULA if text is None else text, f"{part} formula", renamed)
+        for part, text in texts.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Occupancy:
+    """`pool` counts pseudo-species, and may be enlarged if it `grows`. The arrays are `slots` species wide."""
+
+    kind: ClassVar[str] = "occupancy"
+    default_sampler: ClassVar[str] = "nuts"
+
+    survey: Survey
+    formulas: Mapping[str, Formula]
+    priors: Mapping[str, str]
+    pool: int
+    slots: int
+    augmented: bool
+    grows: bool = False
+
+    @classmethod
+    def of(
+        cls, survey: Survey, formulas: Mapping[str, Formula], augment: int | str, priors: Mapping[str, str]
+    ) -> Self:
+        """The problem with enough slots, by a first guess, for the species that were missed."""
+        known, sites = len(survey.species), (survey.site_detections > 0).sum(axis=0)
+        wanted = 12 + known // 8 + 4 * int((sites == 1).sum()) + 2 * int((sites == 2).sum())
+        augment = _checked_pool(augment)
+        if isinstance(augment, str):
+            slots = _rounded_up(known + wanted)
+            return cls(survey, formulas, priors, slots - known, slots, augmented=True, grows=True)
+        return cls(survey, formulas, priors, augment, _rounded_up(known + min(augment, wanted)), augment > 0)
+
+    def __post_init__(self) -> None:
+        check_size(len(self.survey.trials), self.slots)
+        by_name = {
+            name
+            for formula in self.formulas.values()
+            for one in formula.expressions
+            for name, _ in one.columns
+        }
+        if self.augmented and (self.survey.traits or "species" in by_name):
+            raise _traits_refused(f"The term {next(iter(self.survey.traits), 'species')}")
+        self.parameters  # noqa: B018 (faults in formulas and priors show when the problem is made)
+
+    def __repr__(self) -> str:
+        survey = self.survey
+        return (
+            f"<Occupancy: {len(survey.species)} species and {self.pool} pseudo-species, {len(survey.sites)} "
+            f"sites, {survey.trials.sum()} visits; "
+            + "; ".join(f"{p} {self.formulas[p].text}" for p in PARTS[::-1])
+            + ">"
+        )
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.survey, self.formulas)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(self.design, self.priors, self.augmented)
+
+    @cached_property
+    def cases(self) -> Sequence[Case]:
+        return [build_case(self.survey, self.design, self.parameters, self.pool, self.slots)]
+
+    @property
+    def pseudo(self) -> int:
+        """The number of pseudo-species that can be present at once."""
+        return min(self.pool, self.slots - len(self.survey.species))
+
+    def enlarged(self) -> Self | None:
+        """The problem with more slots, and a larger pool if it grows. None once neither can be larger."""
+        known = len(self.survey.species)
+        most = max(10 * known, 300) if self.grows else self.pool
+        if self.pseudo >= most:
+            return None
+        slots = _rounded_up(known + min(GROWTH * self.pseudo, most))
+        return replace(self, slots=slots, pool=slots - known if self.grows else self.pool)
+
+    def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+        tables, survey = self.survey.store()
+        formulas = {part: formula.text for part, formula in self.formulas.items()}
+        sizes = {"pool": self.pool, "slots": self.slots, "augmented": self.augmented, "grows": self.grows}
+        return tables, {"survey": survey, "formulas": formulas, "priors": dict(self.priors), "sizes": sizes}
+
+    @classmethod
+    def restore(cls, tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Any]) -> Self:
+        survey = Survey.restore(tables, settings["survey"])
+        return cls(survey, read_formulas(settings["formulas"]), settings["priors"], **settings["sizes"])
+
+
+def _rounded_up(species: int) -> int:
+    """A width that similar surveys share, so that they share a compiled program."""
+    step = max(8, 2 ** (species.bit_length() - 3))
+    return species if species < 5 else -(-species // step) * step
+
+
+def _checked_pool(augment: Any) -> int | str:
+    if isinstance(augment, str) and augment == "auto":
+        return augment
+    if isinstance(augment, bool) or not isinstance(augment, Integral) or not 0 <= int(augment) <= MAX_POOL:
+        raise InputError(f'augment must be "auto" or a whole number from 0 to {MAX_POOL:,}, not {augment!r}.')
+    return int(augment)
+
+
+def _members(survey: Survey, present: Sequence[str] | str) -> Survey:
+    """The survey of the species that were detected or declared present."""
+    named = [present] if isinstance(present, str) else list(map(str, present))
+    declared = set(survey.species) if named == ["all"] else {" ".join(name.split()) for name in named}
+    spellings = {name.casefold(): name for name in survey.species}
+    declared = {spellings.get(name.casefold(), name) for name in declared}
+    seen = {name for name, any_ in zip(survey.species, survey.detections.any(axis=0), strict=True) if any_}
+    remedy = f"If they are known to be in the region, name them in {option_name('present')}."
+    if not seen | declared:
+        raise InputError(f"No species was ever detected, so there is nothing to fit. {remedy}")
+    if unseen := natural_order(set(survey.species) - seen - declared):
+        survey = survey.noting(
+            f"Never detected, so treated as unseen and not as present: {listing(unseen)}. {remedy}"
+        )
+    if undetected := natural_order(declared - seen):
+        survey = survey.noting(f"Declared present, though never detected: {listing(undetected)}.")
+    return survey.with_species(natural_order(seen | declared))
+
+
+def for_one_species(formulas: Mapping[str, Formula], texts: Mapping[str, str | None]) -> dict[str, Formula]:
+    for part in PARTS:
+        if texts[part] is not None and "species" in formulas[part].columns:
+            raise InputError(
+                f"There is one species, so nothing can vary by species. Take it out of the {part} formula."
+            )
+    return {part: parse("~ 1") if texts[part] is None else formulas[part] for part in PARTS}
+
+
+def _traits_refused(subject: str) -> InputError:
+    return InputError(
+        f"{subject} cannot be used with augmentation: a species that was never seen has no name and no known "
+        f"traits, so nothing would predict it. Set {option_name('augment')} to 0 to model the listed species."
+    )

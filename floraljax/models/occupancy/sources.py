@@ -1,0 +1,131 @@
+"""The tables that a survey comes in, and the meaning of their columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.errors import InputError, check_choice
+from floraljax.formula import Factor, natural_order
+from floraljax.tables import Table, listing, read_table
+
+HEADERS = {
+    "site": ("site", "site_id", "site_name", "site_code", "plot", "point", "station", "location", "square"),
+    "visit": ("visit", "visit_id", "visit_no", "occasion", "replicate", "rep", "survey", "round", "date"),
+    "species": ("species", "ff_species", "species_name", "species_code", "species_id", "taxon", "sp", "spp"),
+    "detected": ("detected", "detections", "detection", "presence", "present", "observed", "seen", "count"),
+    "visits": ("visits", "n_visits", "trials", "occasions", "surveys"),
+}
+HEADERS["detected"] += ("abundance", "individuals", "det", "obs")
+MAX_TRIALS = 1_000_000
+
+_WORDS = dict.fromkeys(("true", "t", "yes", "y", "x", "present", "detected", "seen"), 1.0)
+_WORDS |= dict.fromkeys(("false", "f", "no", "n", "absent", "not detected", "not seen"), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The user's tables as text. `visit_count` stands in for a visits table when all sites had that many.
+
+    `columns` gives the user's header for a role in `HEADERS`; `orders` keeps the order of pandas categories.
+    """
+
+    detections: Table
+    sites: Table | None = None
+    visits: Table | None = None
+    traits: Table | None = None
+    visit_count: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    orders: Mapping[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], columns: Mapping[str, str] | None = None) -> Sources:
+        """Read `given`, which holds `detections` and any of `sites`, `visits` and `traits`."""
+        columns, sources, count = dict(columns or {}), dict(given), None
+        for role in columns:
+            check_choice("column role", role, HEADERS)
+        if isinstance(sources.get("visits"), Integral):
+            count = int(sources.pop("visits"))
+            if not 1 <= count <= MAX_TRIALS:
+                raise InputError(f"The number of visits must be from 1 to {MAX_TRIALS:,}, not {count}.")
+        expect = [*columns.values(), *(name for names in HEADERS.values() for name in names)]
+        tables = {
+            role: read_table(_with_row_names(source), expect=expect, name=f"The {role} table")
+            for role, source in sources.items()
+            if source is not None or role == "detections"
+        }
+        orders = {
+            str(name): [str(level) for level in values.cat.categories]
+            for source in sources.values()
+            if isinstance(source, pd.DataFrame)
+            for name, values in source.select_dtypes("category").items()
+        }
+        for role, name in columns.items():
+            if not any(table.find(name) for table in tables.values()):
+                raise InputError(f"No table has the column {name!r}, which was given for {role}.")
+        return cls(**tables, visit_count=count, columns=columns, orders=orders)
+
+    def find(self, table: Table | None, role: str) -> str | None:
+        return None if table is None else table.find(*self._headers(role))
+
+    def require(self, table: Table, role: str) -> str:
+        return table.require(*self._headers(role), option="columns")
+
+    def key(self, table: Table, role: str) -> Factor:
+        """The sites, visits or species of each row. A table written with R's row names has them first."""
+        unnamed = self.find(table, role) is None and table.columns[0] == "" and role != "visit"
+        return labels(table, "" if unnamed else self.require(table, role), strict=role != "visit")
+
+    def _headers(self, role: str) -> list[str]:
+        return [*([self.columns[role]] if role in self.columns else []), *HEADERS[role]]
+
+
+def _with_row_names(source: Any) -> Any:
+    """A DataFrame whose index holds names, with these as its first column."""
+    named = isinstance(source, pd.DataFrame) and source.index.inferred_type in ("string", "categorical")
+    return source.rename_axis("") if named and source.index.name is None else source
+
+
+def labels(table: Table, column: str, *, strict: bool = False) -> Factor:
+    """A column of names. If `strict`, one name in two spellings is refused: it would be counted twice."""
+    codes, names = table.coded(column)
+    spellings: dict[str, str] = {}
+    for code, name in enumerate(names if strict else ()):
+        other = spellings.setdefault(name.casefold(), name)
+        if other != name:
+            problem = f"differs from {other!r} in case only. Spell them alike, or tell them apart by more."
+            raise table.error(codes == code, column, problem)
+    return Factor(codes, tuple(names)).ordered(natural_order(names))
+
+
+def counts(table: Table, column: str) -> np.ndarray:
+    """Whole numbers from 0 up, or words for yes and no. NaN where the cell is blank or NA."""
+    values = table.numbers(column, strict=False)
+    worded = np.isnan(values) & ~table.missing(column)
+    if worded.any():
+        codes, words = table.take(worded).coded(column)
+        values[worded] = np.array([_WORDS.get(word.lower(), -1.0) for word in words])[codes]
+    wrong = (values < 0) | (values % 1 > 0)
+    if wrong.any():
+        raise table.error(wrong, column, "is not a count. Write 1 or 0, a whole number, or NA for no visit.")
+    return values
+
+
+def one_each(table: Table, column: str, values: np.ndarray, owner: np.ndarray, size: int, unit: str) -> Any:
+    """The value of each of `size` owners (sites, say), on which its rows must agree. NaN if it has none."""
+    found = np.full(size, np.nan)
+    known = np.flatnonzero(~np.isnan(values))[::-1]
+    found[owner[known]] = values[known]
+    clash = known[found[owner[known]] != values[known]]
+    if clash.size:
+        rows = np.flatnonzero(owner == owner[clash[-1]])
+        raise InputError(
+            f"{table.where(rows, column)}: one {unit} has several values "
+            f"({listing(dict.fromkeys(map(repr, table.take(rows).text(column))))}). Give each {unit} one."
+        )
+    return found
