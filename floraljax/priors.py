@@ -1,7 +1,7 @@
 """Named priors, each with a map from an unconstrained coordinate z to its support.
 
-Where a quantile function is cheap the map makes z a standard normal, which is the scale on which the
-samplers' proposals fit best. A prior is a pytree whose leaves are its numbers, so new numbers compile nothing.
+Where a quantile function is cheap the map makes z a standard normal, the scale on which the samplers'
+proposals fit best. A prior is a pytree whose leaves are its numbers, so new numbers compile nothing.
 """
 
 from __future__ import annotations
@@ -173,6 +173,51 @@ class Uniform(Prior):
 
     def quantile(self, p: Any) -> Any:
         return self.lower + (self.upper - self.lower) * p
+
+
+@prior("triangular")
+class Triangular(Prior):
+    lower: float
+    peak: float
+    upper: float
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return self.lower, self.upper
+
+    def check(self) -> None:
+        super().check()
+        if not self.lower <= self.peak <= self.upper:
+            raise InputError(f"In the prior {self}, the peak must lie between the two ends.")
+
+    def transform(self, z: Array) -> tuple[Array, Array]:
+        width, rise, fall = self._lengths
+        below = ndtr(z) * width < rise
+        reach = jnp.sqrt(ndtr(jnp.where(below, z, -z)) * width * jnp.where(below, rise, fall))
+        return jnp.where(below, self.lower + reach, self.upper - reach), -0.5 * z * z
+
+    def position(self, value: Any) -> Any:
+        return special.ndtri(self._scipy.cdf(value))
+
+    def log_density(self, value: Array) -> Array:
+        width, rise, fall = self._lengths
+        below = value < self.peak
+        height = jnp.where(below, value - self.lower, self.upper - value) / jnp.where(below, rise, fall)
+        return jnp.log(2 * jnp.maximum(height, 0) / width)
+
+    def quantile(self, p: Any) -> Any:
+        return self._scipy.ppf(p)
+
+    @property
+    def _lengths(self) -> tuple[float, float, float]:
+        return self.upper - self.lower, self.peak - self.lower, self.upper - self.peak
+
+    @property
+    def _scipy(self) -> Any:
+        from scipy.stats import triang
+
+        width, rise, _ = self._lengths
+        return triang(rise / width, self.lower, width)
 
 
 @prior("beta", "a", "b")

@@ -32,7 +32,7 @@ def sample(
     effort: Mapping[str, int] | None = None,
     progress: Progress | None = None,
 ) -> list[Outcome]:
-    """Each case's outcome. `effort` overrides the sampler's plan; `progress` is told of parts of a case done."""
+    """Each case's outcome. `effort` overrides the sampler's plan; `progress` hears of work done, in cases."""
     plans = {model: plan_for(sampler, model.dim, effort or {}) for model in {case.model for case in cases}}
 
     def run(batch: tuple[list[int], int]) -> dict[int, Outcome]:
@@ -59,9 +59,10 @@ def plan_for(sampler: Sampler, dim: int, effort: Mapping[str, int]) -> Plan:
     return replace(plan, **{name: -(-n // plan.window) * plan.window for name, n in lengths.items()})
 
 
-def stream(seed: int, label: Mapping[str, str]) -> bytes:
-    """What names a case's random numbers: the seed and its label, never its place in a batch."""
-    return json.dumps([int(seed), sorted(label.items())]).encode()
+def random_words(seed: int, label: Mapping[str, str], purpose: str) -> np.ndarray:
+    """Four words that seed one use of random numbers. A case's place in a batch has no part in them."""
+    name = json.dumps([int(seed), sorted(label.items()), purpose])
+    return np.frombuffer(hashlib.sha256(name.encode()).digest()[:16], "<u4")
 
 
 def _batches(cases: Sequence[Case], plans: Mapping[object, Plan]) -> list[tuple[list[int], int]]:
@@ -104,7 +105,7 @@ class _Batch:
         self.cases, self.plan, self.progress = cases, plan, progress or (lambda done: None)
         self.layout = chains.Layout(cases[0].model, sampler, plan.chains, plan.window)
         filled = cases + cases[-1:] * (width - len(cases))
-        self.names = [stream(seed, case.label) for case in filled]
+        self.seed, self.labels = seed, [case.label for case in filled]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *[(c.data, c.guess) for c in filled])
         self.data, self.guess = jax.device_put(stacked[0]), stacked[1]
         self.outcomes: dict[int, Outcome] = {}
@@ -150,8 +151,7 @@ class _Batch:
         return states[0]
 
     def _streams(self, purpose: str) -> np.ndarray:
-        words = b"".join(hashlib.sha256(name + purpose.encode()).digest()[:16] for name in self.names)
-        return np.frombuffer(words, "<u4").reshape(-1, 4)
+        return np.array([random_words(self.seed, label, purpose) for label in self.labels])
 
     @staticmethod
     def _clock(step: int, warmup: int) -> Clock:

@@ -80,6 +80,12 @@ class Fit[P: Problem]:
         """Mean, sd, median, 95% interval and convergence checks, a row per case and parameter."""
         return summarise(self.cases, self.outcomes)
 
+    def diagnose(self, detail: bool = False) -> pd.DataFrame:
+        """A verdict in words for each case, and what to try. With `detail`, the checks on each parameter."""
+        from floraljax.results.diagnose import diagnose
+
+        return diagnose(self, detail)
+
     def draws(self, name: str) -> np.ndarray:
         """One variable of a single case, as (chain, draw, ...)."""
         draws = self._single()[1].draws
@@ -93,8 +99,16 @@ class Fit[P: Problem]:
         case, outcome = self._single()
         chains, length = outcome.stats["diverging"].shape
         index = {"chain": np.arange(chains), "draw": np.arange(length)}
-        coords = {axis: list(labels) for v in case.variables for axis, labels in v.coords.items()}
-        posterior = {v.name: ((*index, *v.coords), outcome.draws[v.name]) for v in case.variables}
+        coords: dict[str, list[str]] = {}
+        posterior = {}
+        for v in case.variables:
+            # A variable that has only some of an axis's labels gets an axis of its own.
+            axes = [
+                a if coords.setdefault(a, list(c)) == list(c) else f"{v.name}_{a}"
+                for a, c in v.coords.items()
+            ]
+            coords |= dict(zip(axes, map(list, v.coords.values()), strict=True))
+            posterior[v.name] = (*index, *axes), outcome.draws[v.name]
         stats = {"acceptance_rate": outcome.stats["acceptance"], "diverging": outcome.stats["diverging"]}
         attrs = {**case.label, "converged": int(outcome.converged), "inference_library": "floraljax"}
         groups = {

@@ -1,0 +1,1 @@
+"""What a floral-cover fit can tell."""

@@ -1,0 +1,65 @@
+"""Ali-Mikhail-Haq: psi(t) = (1 - theta) / (e^t - theta). Weak dependence only: tau < 1/3."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from floraljax.copulas.family import LEAST_THETA, Family, Link, Psi, factorial_moments
+from floraljax.copulas.tabulated import Table, solve
+from floraljax.special.logspace import Tails, log1pexp, log_log1pexp
+
+
+@dataclass(frozen=True)
+class AliMikhailHaq(Family):
+    discrete: ClassVar[bool] = True
+    max_tau: ClassVar[float] = 1 / 3
+
+    def theta(self, tau: Array) -> Array:
+        eps = jnp.finfo(tau.dtype).eps
+        theta = tau * _theta_over_tau()(jnp.sqrt(jnp.sqrt(jnp.maximum(1 - 3 * tau, eps))))
+        return jnp.minimum(theta + LEAST_THETA, 1 - eps)
+
+    def phi(self, u: Tails, theta: Array) -> tuple[Array, Array]:
+        odds = jnp.log1p(-theta) + u.upper - u.lower
+        return log_log1pexp(odds), jnp.log1p(-theta) - 2 * u.lower - log1pexp(odds)
+
+    def psi(self, log_t: Array, theta: Array) -> Psi:
+        z = Tails.of_loglog(log_t)
+        log_rest = jnp.log(1 - theta + theta * jnp.exp(z.upper))  # 1 - theta e^-t
+        value = Tails(jnp.log1p(-theta) + z.lower - log_rest, z.upper - log_rest)
+        return Psi(value, value.lower - log_rest, jnp.log(theta) + z.lower - log_rest)
+
+    def moments(self, psi: Psi, theta: Array, order: int) -> tuple[Array, list[Array]]:
+        return factorial_moments(psi, 2.0, order)
+
+    def gap(self, within: Array, between: Array) -> Array:
+        return jnp.full_like(within, 2)
+
+    def link(self, log_t: Array, within: Array, between: Array) -> Link:
+        """e^-h is the family's own generator, at (within - between) / (1 - between)."""
+        inner = self.psi(log_t, jnp.maximum((within - between) / (1 - between), LEAST_THETA))
+        return Link(inner.value.mended().loglog(), inner.log_slope - inner.value.lower, inner.log_bend)
+
+
+def _kendall(theta: np.ndarray) -> np.ndarray:
+    k = np.arange(1, 60)
+    series = np.power.outer(theta, k) @ (4 / (3 * k * (k + 1) * (k + 2)))
+    return np.where(
+        theta < 0.5, series, 1 - 2 * (theta + special.xlog1py((1 - theta) ** 2, -theta)) / (3 * theta**2)
+    )
+
+
+@cache
+def _theta_over_tau() -> Table:
+    """In the fourth root of 1 - 3 tau, which smooths the logarithmic singularity at tau = 1/3."""
+
+    def ratio(root: np.ndarray) -> np.ndarray:
+        tau = (1 - root**4) / 3
+        return solve(_kendall, tau, 3 * tau, np.minimum(4.5 * tau, 1)) / tau
+
+    return Table(ratio)

@@ -1,0 +1,123 @@
+"""What the nested likelihood needs to know of an Archimedean family.
+
+A family is a generator psi, the Laplace transform of a positive frailty V, and its inverse phi. All of its
+quantities are logarithms, since phi runs from 1e-3000 to 1e3000 at the dependence that surveys show.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from floraljax.special.logspace import LOG_ZERO, Tails
+
+# theta for tau = 0, where a generator is only a limit.
+LEAST_THETA = 1e-18
+
+
+class Psi(NamedTuple):
+    """The generator at t: its value, log |psi'|, and log of the rate at which its derivatives steepen."""
+
+    value: Tails
+    log_slope: Array
+    log_bend: Array
+
+
+class Link(NamedTuple):
+    """h(t) = phi_between(psi_within(t)), which carries a period into the outer copula: log h, log h', log b.
+
+    The derivatives of every family's link grow as h' b^(m - 1) (1 - alpha) (2 - alpha) ... (m - 1 - alpha):
+    in t if the frailty is continuous, and in e^-t if it is discrete.
+    """
+
+    log_value: Array
+    log_slope: Array
+    log_bend: Array
+
+
+@dataclass(frozen=True)
+class Family:
+    """One family, or with `survival` its reflection, which swaps the two tails."""
+
+    survival: bool = False
+
+    discrete: ClassVar[bool] = False
+    max_tau: ClassVar[float] = 1.0
+
+    def theta(self, tau: Array) -> Array:
+        """The generator's parameter at Kendall's `tau`."""
+        raise NotImplementedError
+
+    def tail_dependence(self, theta: Array) -> tuple[Array, Array]:
+        """Lower and upper coefficients, before any reflection."""
+        return jnp.zeros_like(theta), jnp.zeros_like(theta)
+
+    def phi(self, u: Tails, theta: Array) -> tuple[Array, Array]:
+        """log phi(u) and log |phi'(u)|."""
+        raise NotImplementedError
+
+    def psi(self, log_t: Array, theta: Array) -> Psi:
+        raise NotImplementedError
+
+    def moments(self, psi: Psi, theta: Array, order: int) -> tuple[Array, list[Array]]:
+        """log r, and m_1 ... m_order of moderate size, such that the k-th moment is |psi'| r^(k - 1) m_k.
+
+        The moments are E[V^k e^-tV], with the falling factorial of V for its power if V is discrete.
+        """
+        raise NotImplementedError
+
+    def gap(self, within: Array, between: Array) -> Array:
+        """1 - alpha, for the alpha of `Link`."""
+        return jnp.maximum(within - between, 0) / within
+
+    def link(self, log_t: Array, within: Array, between: Array) -> Link:
+        """The link by composition. A family overrides this where a closed form is cheaper."""
+        inner = self.psi(log_t, within)
+        log_value, log_slope = self.phi(inner.value, between)
+        return Link(log_value, log_slope + inner.log_slope, inner.log_bend)
+
+
+@dataclass(frozen=True)
+class Independence(Family):
+    """No dependence. The likelihood has a path of its own for it, which needs no generator."""
+
+    max_tau: ClassVar[float] = 0.0
+
+    def theta(self, tau: Array) -> Array:
+        return jnp.zeros_like(tau)
+
+
+def rising_moments(first: Array | float, step: Array | float, order: int) -> list[Array]:
+    """1, first, first (first + step), first (first + step) (first + 2 step), ..."""
+    moments = [jnp.ones_like(first)]
+    for k in range(order - 1):
+        moments.append(moments[-1] * (first + k * step))
+    return moments
+
+
+def factorial_moments(psi: Psi, gap: Array | float, order: int) -> tuple[Array, list[Array]]:
+    """`Family.moments` of a discrete frailty, each (k - 1 + gap) bend times the one before.
+
+    r is at least 1, because multiplying falling factorials brings in powers of 1 / r.
+    """
+    log_ratio = jnp.maximum(psi.log_bend, 0)
+    step = jnp.exp(psi.log_bend - log_ratio)
+    return log_ratio, rising_moments(gap * step, step, order)
+
+
+def bend_if_any(log_bend: Array, gap: Array | float) -> Array:
+    """With no gap the bend's terms all vanish, and so it must not set the scale of the others."""
+    return jnp.where(gap > 0, log_bend, LOG_ZERO)
+
+
+def bell_triangle(gap: Array, order: int) -> list[list[Array | float]]:
+    """S[m][j], the partial Bell polynomial B(m, j) at 1, 1 - alpha, (1 - alpha)(2 - alpha), ...
+
+    S(m + 1, j) = S(m, j - 1) + (m - j alpha) S(m, j), in which no term is negative.
+    """
+    rows: list[list[Array | float]] = [[1.0], [0.0, 1.0]]
+    for m in range(1, order):
+        inner = [(m - j + j * gap) * rows[m][j] + (rows[m][j - 1] if j > 1 else 0) for j in range(1, m + 1)]
+        rows.append([0.0, *inner, 1.0])
+    return rows

@@ -1,0 +1,153 @@
+"""The copula functions that users call."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from floraljax.copulas.family import Family
+from floraljax.copulas.nested import Nest, period_sums
+from floraljax.copulas.registry import get
+from floraljax.copulas.sampling import sample_logits
+from floraljax.errors import InputError
+from floraljax.special.logspace import Tails, floats
+
+
+def logpdf(
+    family: str,
+    u: ArrayLike,
+    groups: Sequence[int],
+    tau_within: ArrayLike | None = None,
+    tau_between: ArrayLike | None = None,
+) -> Array:
+    """Log density at `u`, shaped (..., visits) with the periods in order. NaN marks a missing visit.
+
+    `tau_within` is one number or one per period, and none is below `tau_between`. With one period
+    `tau_between` plays no part, and with no repeat visits `tau_within` plays none.
+    """
+    groups, taus = _checked(family, groups, tau_within, tau_between)
+    u, *taus = floats(u, *taus)
+    if u.shape[-1:] != (sum(groups),):
+        raise InputError(f"groups {groups} makes {sum(groups)} visits, but the shape of u is {u.shape}.")
+    return _logpdf(get(family), groups, u, *taus)
+
+
+def sample(
+    family: str,
+    key: Array,
+    sites: int,
+    groups: Sequence[int],
+    tau_within: ArrayLike | None = None,
+    tau_between: ArrayLike | None = None,
+) -> Array:
+    """Exact draws of u, as (sites, visits)."""
+    groups, taus = _checked(family, groups, tau_within, tau_between)
+    return jax.nn.sigmoid(draw_logits(get(family), groups, sites, key, *floats(*taus))).T
+
+
+def tau_to_theta(family: str, tau: ArrayLike) -> Array:
+    """The generator's parameter at Kendall's `tau`."""
+    (tau,), chosen = floats(tau), get(family)
+    return jnp.where(_in_range(chosen, tau), chosen.theta(tau), jnp.nan)
+
+
+def theta_to_tau(family: str, theta: ArrayLike) -> Array:
+    """Kendall's tau at the generator's parameter `theta`."""
+    chosen = get(family)
+    return _theta_to_tau(chosen, *floats(theta)) if chosen.max_tau else jnp.zeros_like(floats(theta)[0])
+
+
+def tail_dependence(family: str, tau: ArrayLike) -> tuple[Array, Array]:
+    """The lower and upper tail-dependence coefficients of a pair of visits with Kendall's `tau`."""
+    chosen = get(family)
+    lower, upper = chosen.tail_dependence(tau_to_theta(family, tau))
+    return (upper, lower) if chosen.survival else (lower, upper)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def draw_logits(
+    family: Family, groups: tuple[int, ...], sites: int, key: Array, tau_within: Array, tau_between: Array
+) -> Array:
+    """logit u as (visits, sites), which keeps both tails for a margin's quantile function."""
+    if not family.max_tau:
+        return jax.random.logistic(key, (sum(groups), sites), tau_within.dtype)
+    logits = sample_logits(key, Nest.of(family, groups, tau_within, tau_between), sites)
+    return jnp.where(_ordered(family, tau_within, tau_between), logits, jnp.nan)
+
+
+def _checked(
+    family: str, groups: Sequence[int], within: ArrayLike | None, between: ArrayLike | None
+) -> tuple[tuple[int, ...], Sequence[ArrayLike]]:
+    """`groups` as a tuple, and both taus, one standing for the other where it plays no part."""
+    if np.ndim(groups) != 1 or not len(groups) or not all(isinstance(n, Integral) and n > 0 for n in groups):
+        raise InputError(f"groups must give each period's number of visits, such as (2, 2), not {groups!r}.")
+    groups = tuple(map(int, groups))
+    if not get(family).max_tau or groups == (1,):
+        return groups, (0.0, 0.0)
+    if max(groups) == 1:
+        within = between
+    elif len(groups) == 1 and within is not None:
+        between = within = jnp.squeeze(jnp.asarray(within))
+    if within is None or between is None:
+        needed = "tau_between" if between is None and len(groups) > 1 else "tau_within"
+        raise InputError(f"The {family} family with groups {groups} needs {needed}.")
+    if jnp.asarray(within).shape not in ((), (len(groups),)) or jnp.asarray(between).shape:
+        raise InputError(
+            "Give one tau_between, and one tau_within or one per period. For many, use jax.vmap."
+        )
+    return groups, (within, between)
+
+
+def _in_range(family: Family, tau: Array) -> Array:
+    return (tau == 0) | ((tau > 0) & (tau < family.max_tau))
+
+
+def _ordered(family: Family, within: Array, between: Array) -> Array:
+    return (_in_range(family, within) & (between >= 0) & (between <= within)).all()
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _logpdf(
+    family: Family, groups: tuple[int, ...], u: Array, tau_within: Array, tau_between: Array
+) -> Array:
+    outside = ((u < 0) | (u > 1)).any(-1)
+    if not family.max_tau:
+        return jnp.where(outside, -jnp.inf, jnp.zeros_like(u[..., 0]))
+    rank = np.arange(max(groups))[:, None]
+    columns = np.cumsum((0, *groups[:-1])) + np.minimum(rank, np.array(groups) - 1)
+    grid = u.reshape(-1, sum(groups)).T[columns]
+    present = (rank < groups)[..., None] & ~jnp.isnan(grid)
+    nest = Nest.of(family, groups, tau_within, tau_between)
+    info = jnp.finfo(u.dtype)
+    log_phi, log_slope = nest.phi(
+        Tails.of(jnp.clip(jnp.where(present, grid, 0.5), info.tiny, 1 - info.epsneg))
+    )
+    link, order = nest.link(period_sums(log_phi, present)), present.sum(0).astype(u.dtype)
+    density = nest.log_derivative(link, nest.outer(link), order) + jnp.where(present, log_slope, 0).sum(
+        (0, 1)
+    )
+    density = jnp.where(present.any((0, 1)), density, 0).reshape(u.shape[:-1])
+    return jnp.where(
+        _ordered(family, tau_within, tau_between), jnp.where(outside, -jnp.inf, density), jnp.nan
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _theta_to_tau(family: Family, theta: Array) -> Array:
+    """By bisection, then a Newton step, which polishes the root and gives it its derivative."""
+
+    def halve(step: Array, tau: Array) -> Array:
+        return tau + jnp.where(family.theta(tau) < theta, 0.25, -0.25) * family.max_tau * 0.5**step
+
+    tau = lax.stop_gradient(
+        lax.fori_loop(0, jnp.finfo(theta.dtype).nmant - 2, halve, jnp.full_like(theta, family.max_tau / 2))
+    )
+    reached, slope = jax.jvp(family.theta, (tau,), (jnp.ones_like(tau),))
+    tau += (theta - reached) / slope
+    rounding = 4 * jnp.finfo(theta.dtype).eps
+    return jnp.where((tau > -rounding) & (tau < family.max_tau), jnp.maximum(tau, 0), jnp.nan)

@@ -1,0 +1,157 @@
+"""The probability of visits known only to lie in intervals, each of which takes two corners of the copula.
+
+Plain differences of corners cancel for narrow intervals and in far tails. So each interval becomes two
+weighted nodes in whichever of three ways is most accurate at that point:
+
+- a difference of its two corners;
+- two-point Gauss quadrature of the derivative in t, which is positive;
+- the same in h(t), where t is too near the link's singularity but the outer copula is still smooth.
+
+Intervals are split widest first, so k of them cost 2^k nodes whichever ways are chosen.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from floraljax.copulas.family import Link
+from floraljax.copulas.nested import Nest
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum
+
+LOG_GAUSS_NODES = np.log([0.5 - 0.5 / np.sqrt(3), 0.5 + 0.5 / np.sqrt(3)]).tolist()
+# Two-point Gauss quadrature errs by span^4 / 4320, for a span in units of the integrand's own scale.
+LOG_GAUSS_ERROR = float(-np.log(4320))
+LOG_ROUNDING = float(np.log(1e-15))
+LOG_WIDEST_SPAN = float(np.log(0.3))
+
+
+class Nodes(NamedTuple):
+    """Weighted points of evaluation. The first four are (nodes, periods, sites), the rest (nodes, sites)."""
+
+    log_t: Array
+    order: Array
+    in_h: Array
+    log_extra_h: Array
+    log_weight: Array
+    sign: Array
+    log_loss: Array
+
+
+def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array) -> Array:
+    """log of the copula's derivative of `order`, differenced over intervals that reach up from `log_t`.
+
+    `log_t` and `order` are (periods, sites). `log_width` is each interval's length in t, as (intervals,
+    sites), and `member` marks its period, as (intervals, periods, sites), or none if the site has fewer.
+    """
+    zeros = jnp.zeros((1, log_t.shape[-1]), log_t.dtype)
+    no_h = jnp.zeros((1, *log_t.shape), bool)
+    nodes = Nodes(log_t[None], order[None], no_h, jnp.full(no_h.shape, LOG_ZERO), zeros, zeros + 1, zeros)
+    if len(member) > 1:
+        member, log_width = _widest_first(nest, log_t, member, log_width)
+    final_order = order + member.sum(0)
+    for i in range(len(member)):
+        last = ~member[i + 1 :].any(0)
+        nodes = _split(nest, nodes, member[i], log_width[i], last, final_order)
+    return _total(nest, nodes, member.any((0, 1)))
+
+
+def _pick(values: Array, member: Array) -> Array:
+    """The value in the interval's own period."""
+    return sum(jnp.unstack(jnp.where(member, values, 0), axis=-2))  # type: ignore[return-value]
+
+
+def _widest_first(nest: Nest, log_t: Array, member: Array, log_width: Array) -> tuple[Array, Array]:
+    """The intervals in falling order of their reach in h, after those that a site lacks."""
+    base = nest.link(log_t)
+    wide = nest.link(log_sum([log_t, log_width[:, None]]))
+    reach = _log_reach(base, wide, log_width[:, None])
+    key = lax.stop_gradient(jnp.where(member.any(1), _pick(reach, member), jnp.inf))
+    index = np.arange(len(member))
+    before = (key[:, None] > key) | ((key[:, None] == key) & (index[:, None] < index)[..., None])
+    chosen = before.sum(0) == index[:, None, None]
+    return (chosen[:, :, None] & member).any(1), jnp.where(chosen, log_width, 0).sum(1)
+
+
+def _log_reach(near: Link, far: Link, log_width: Array) -> Array:
+    """log(h(t + width) - h(t)). The link is concave, so the far slope bounds it where the difference cancels."""
+    cancels = far.log_value - near.log_value < 1e-8
+    return jnp.where(cancels, far.log_slope + log_width, log_difference(far.log_value, near.log_value))
+
+
+def _link(nest: Nest, nodes: Nodes) -> Link:
+    """The links at the nodes. A period that is integrated in h has had its change of variable."""
+    link = nest.link(nodes.log_t)
+    log_value = log_sum([link.log_value, nodes.log_extra_h])
+    return Link(log_value, jnp.where(nodes.in_h, 0, link.log_slope), link.log_bend)
+
+
+def _split(
+    nest: Nest, nodes: Nodes, member: Array, log_width: Array, last: Array, final_order: Array
+) -> Nodes:
+    """Two nodes for each one, across one more interval. `last` marks the periods with no interval to come."""
+    link, far_t = _link(nest, nodes), log_sum([nodes.log_t, log_width])
+    log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
+    span_t, span_h = lax.stop_gradient(_log_spans(nest, link, member, log_width, log_reach, final_order))
+    active = member.any(0)
+    in_t = active & _gauss_is_better(span_t, nodes.log_loss)
+    free = (member & last & (nodes.order == 0)).any(1)
+    in_h = free & ~in_t & _gauss_is_better(span_h, nodes.log_loss)
+    differenced = active & ~in_t & ~in_h
+    step_t, step_h, step_corner = (mode[:, None] & member for mode in (in_t, in_h, differenced))
+    log_weight = jnp.where(in_t | in_h, jnp.where(in_t, log_width, log_reach) + LOG_HALF, 0)
+
+    def node(log_offset: float, corner: Array, sign: Array) -> Nodes:
+        return Nodes(
+            jnp.where(step_t, log_sum([nodes.log_t, log_width + log_offset]), corner),
+            nodes.order + (step_t | step_h),
+            nodes.in_h | step_h,
+            jnp.where(step_h, log_reach[:, None] + log_offset, nodes.log_extra_h),
+            nodes.log_weight + log_weight,
+            sign,
+            nodes.log_loss + jnp.where(differenced, _log_loss(span_t), 0),
+        )
+
+    near = node(LOG_GAUSS_NODES[0], nodes.log_t, nodes.sign)
+    far_sign = jnp.where(differenced, -nodes.sign, jnp.where(active, nodes.sign, 0))
+    far = node(LOG_GAUSS_NODES[1], jnp.where(step_corner, far_t, nodes.log_t), far_sign)
+    return jax.tree.map(lambda *halves: jnp.concatenate(halves), near, far)
+
+
+def _log_spans(
+    nest: Nest, link: Link, member: Array, log_width: Array, log_reach: Array, final_order: Array
+) -> tuple[Array, Array]:
+    """The interval's length in t and in h, in units over which the final derivative changes by a factor e."""
+    outer = nest.outer(link)
+    steepening = outer.log_bend + jnp.log(final_order.sum(0) + 2)
+    outer_rate = log_sum([outer.log_slope - outer.value.lower, steepening])
+    rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(final_order + 2))
+    return log_width + _pick(rate, member), log_reach + outer_rate
+
+
+def _log_loss(log_span: Array) -> Array:
+    """How much a difference over this span magnifies rounding."""
+    return jnp.maximum(-LOG_HALF - log_span, 0)
+
+
+def _gauss_is_better(log_span: Array, log_loss: Array) -> Array:
+    rounding = LOG_ROUNDING + log_loss + _log_loss(log_span)
+    return (LOG_GAUSS_ERROR + 4 * log_span < rounding) & (log_span < LOG_WIDEST_SPAN)
+
+
+def _total(nest: Nest, nodes: Nodes, split: Array) -> Array:
+    """The signed sum over the nodes. `split` marks the sites with at least one interval."""
+    link = _link(nest, nodes)
+    outer = nest.outer(link)
+    plain = (nodes.order == 0).all(1)
+    # Undifferentiated corners come in pairs of opposite sign, so near 1 they can all be taken as psi - 1.
+    high = jnp.tile(outer.value.lower[: max(len(plain) // 2, 1)] > LOG_HALF, (min(len(plain), 2), 1))
+    flipped = plain & split & high
+    corner = jnp.where(flipped, outer.value.upper, outer.value.lower)
+    log_term = nodes.log_weight + jnp.where(plain, corner, nest.log_derivative(link, outer, nodes.order))
+    log_term = jnp.where(nodes.sign == 0, LOG_ZERO, log_term)
+    top = lax.stop_gradient(log_term.max(0))
+    total = (jnp.where(flipped, -nodes.sign, nodes.sign) * jnp.exp(log_term - top)).sum(0)
+    return top + jnp.log(jnp.maximum(total, jnp.finfo(total.dtype).eps))

@@ -1,0 +1,111 @@
+"""A land use's sites, packed into the padded arrays that the likelihood takes.
+
+Shapes follow from the land use alone and are rounded up, so that similar surveys share a compiled program.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from floraljax.errors import InputError
+from floraljax.models.floral.land_use import LandUse
+from floraljax.models.floral.likelihood import Block
+from floraljax.special.logspace import Tails
+
+MAX_INTERVALS = 8
+# An interval narrower than this, relative to its distance from 0 and 1, is its midpoint times its width.
+NARROW = 1e-6
+# Sites times the nodes that each takes: the most in a chunk, and the most worth wasting to save a block.
+CHUNK_NODES = 256
+SPARE_NODES = 512
+
+
+class Packed(NamedTuple):
+    """The blocks, and for each one the patterns of `LandUse.patterns` that fill it before its padding."""
+
+    blocks: tuple[Block, ...]
+    members: tuple[np.ndarray, ...]
+
+
+def pack(land_use: LandUse, *, survival: bool, dependent: bool) -> Packed:
+    first, _, counts = land_use.patterns
+    lower, upper = land_use.lower[first], land_use.upper[first]
+    width = upper - lower
+    exact = width <= NARROW * np.minimum(lower, 1 - upper)
+    near, far = (lower, upper) if survival else (upper, lower)
+    near, far = np.where(exact, (lower + upper) / 2, near), np.where(exact, 0, far)
+    offset = np.log(np.where(exact & (width > 0), width, 1)).sum((1, 2))
+    intervals = _inside(far).sum((1, 2))
+    if dependent and intervals.max() > MAX_INTERVALS:
+        raise InputError(
+            f"Site {land_use.sites[first[intervals.argmax()]]!r} of land use {land_use.name!r} has "
+            f"{intervals.max()} visits recorded as cover classes or as {'zero' if survival else '100%'}; the "
+            f"limit is {MAX_INTERVALS}. Fit the periods in smaller sets, or fit the independence family alone."
+        )
+    members = _by_cost(intervals) if dependent else [np.arange(len(first))]
+    blocks = [_block(near[m], far[m], exact[m], offset[m], counts[m], dependent) for m in members]
+    return Packed(tuple(blocks), tuple(members))
+
+
+def _inside(x: np.ndarray) -> np.ndarray:
+    return (x > 0) & (x < 1)
+
+
+def _by_cost(intervals: np.ndarray) -> list[np.ndarray]:
+    """Sites in groups of similar cost, which doubles with each two-corner interval."""
+    groups, left = [], np.arange(len(intervals))
+    while len(left):
+        cost = 2 ** intervals[left]
+        waste = np.array([(cost.max() - cost[cost >= least]).sum() for least in np.unique(cost)])
+        least = np.unique(cost)[np.argmax(waste <= SPARE_NODES)]
+        joins = cost >= min(least, max(cost.max() // 2, 2))
+        groups.append(left[joins])
+        left = left[~joins]
+    return groups
+
+
+def _chunks(sites: int, nodes: int) -> tuple[int, int]:
+    """The number of chunks and the sites in each, with at most a quarter of padding on a large land use."""
+    least = 32 if nodes == 1 else 16 if nodes <= 8 else 8
+    step = max(least, 2 ** (sites - 1).bit_length() // 8)
+    padded, most = -(-sites // step) * step, max(CHUNK_NODES // nodes, least)
+    size = padded if padded <= most else min(step, most) if padded > 4 * most else step
+    return padded // size, size
+
+
+def _block(
+    near: np.ndarray,
+    far: np.ndarray,
+    exact: np.ndarray,
+    offset: np.ndarray,
+    weight: np.ndarray,
+    dependent: bool,
+) -> Block:
+    """From arrays shaped (sites, periods, visits)."""
+    order = np.argsort(~_inside(far), axis=2, kind="stable")
+    near, far, exact = (np.take_along_axis(values, order, axis=2) for values in (near, far, exact))
+    far = far[..., : _inside(far).sum(2).max()]
+    paired = _inside(far)
+    if dependent:
+        rank = paired.reshape(len(paired), -1).cumsum(1).reshape(paired.shape)
+        slots = paired[..., None] & (rank[..., None] == np.arange(1, rank.max(initial=0) + 1))
+    else:
+        slots = paired[..., None]
+    exact_logs = [np.log(np.where(exact, x, 1)).sum(2) for x in (near, 1 - near)]
+    present = _inside(near) & (dependent | ~exact)
+    if not present.any() and not paired.any():
+        near, present, exact_rows = near[..., :0], present[..., :0], exact[..., :0]
+    else:
+        exact_rows = exact
+    x = np.concatenate([near, far], axis=2)
+    x = np.where(_inside(x), x, 0.5)
+    logs, count = Tails(np.log(x), np.log1p(-x)), exact.sum(2).astype(float)
+    block = Block(
+        x, logs, present, exact_rows, slots, count, Tails(*exact_logs), offset, weight.astype(float)
+    )
+    chunks, size = _chunks(len(x), 2 ** slots.shape[-1] if dependent else 1)
+    filled = np.minimum(np.arange(chunks * size), len(x) - 1).reshape(chunks, size)
+    block = jax.tree.map(lambda leaf: np.ascontiguousarray(np.moveaxis(leaf[filled].T, -1, 0)), block)
+    block.weight.reshape(-1)[len(x) :] = 0
+    return block

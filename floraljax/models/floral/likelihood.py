@@ -1,0 +1,101 @@
+"""The log-likelihood of each site: Beta margins joined by a nested copula, every observation an interval."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from floraljax.copulas import intervals
+from floraljax.copulas.family import Family
+from floraljax.copulas.nested import Nest, period_sums
+from floraljax.special.beta import beta_tails, log_beta
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference
+
+
+class Parameters(NamedTuple):
+    """The Beta shapes of each period, tau_within as one number or one per period, and tau_between."""
+
+    a: Array
+    b: Array
+    tau_within: Array
+    tau_between: Array
+
+
+class Block(NamedTuple):
+    """Sites of one shape, on the last axis. With a leading axis of chunks, it is what `blocks.pack` makes.
+
+    The grid (rows, periods, sites) holds each visit's exact value, or else the corner of its interval that is
+    nearer to u = 1 in the copula. A period's two-corner intervals come first, and their far corners fill
+    further rows. `slots`, as (intervals, far rows, periods, sites), lists a site's two-corner intervals.
+    """
+
+    x: Array
+    logs: Tails
+    present: Array
+    exact: Array
+    slots: Array
+    exact_count: Array  # (periods, sites)
+    exact_logs: Tails  # summed over each period's exact visits
+    offset: Array  # (sites,): the log widths of intervals so narrow that they enter as exact
+    weight: Array  # (sites,): how many identical sites this one stands for, or 0 for padding
+
+
+class Likelihood:
+    """One set of parameters, with all that does not depend on the sites worked out once."""
+
+    def __init__(self, family: Family, groups: tuple[int, ...], most: int, parameters: Parameters) -> None:
+        a, b = lax.optimization_barrier(parameters[:2])
+        self.beta = a[:, None], b[:, None], lax.optimization_barrier(log_beta(a, b))[:, None]
+        self.nest = Nest.of(family, groups, *parameters[2:], most) if family.max_tau else None
+
+    def total(self, chunks: Block) -> Array:
+        """The sum over a block's sites, a chunk at a time so that the work stays in the processor's cache."""
+
+        def one(block: Block) -> Array:
+            return jnp.where(block.weight > 0, block.weight * self.sites(block), 0).sum()
+
+        if len(chunks.weight) == 1:
+            return one(jax.tree.map(lambda leaf: leaf[0], chunks))
+        return lax.map(jax.checkpoint(one) if len(chunks.weight) > 32 else one, chunks).sum()
+
+    def sites(self, block: Block) -> Array:
+        a, b, log_norm = self.beta
+        margins = (
+            (a - 1) * block.exact_logs.lower + (b - 1) * block.exact_logs.upper - block.exact_count * log_norm
+        )
+        if self.nest is not None:
+            return block.offset + self._joined(self.nest, block, margins)
+        if block.x.size:
+            margins += self._apart(block)
+        return block.offset + sum(margins)
+
+    def _joined(self, nest: Nest, block: Block, margins: Array) -> Array:
+        rows = len(block.present)
+        log_phi, log_slope = nest.phi(beta_tails(block.x, block.logs, *self.beta))
+        log_t = period_sums(log_phi[:rows], block.present)
+        exact = sum(margins + sum(jnp.where(block.exact, log_slope[:rows], 0)))
+        if len(block.slots):
+            far = log_phi[rows:]
+            log_width = log_difference(far, jnp.where(block.present, log_phi[:rows], LOG_ZERO)[: len(far)])
+            log_width = jnp.where(block.slots, log_width, 0).sum((1, 2))
+            return exact + intervals.log_probability(
+                nest, log_t, block.exact_count, block.slots.any(1), log_width
+            )
+        link = nest.link(log_t)
+        outer = nest.outer(link)
+        derivative = nest.log_derivative(link, outer, block.exact_count)
+        return exact + jnp.where(sum(block.exact_count) > 0, derivative, outer.value.lower)
+
+    def _apart(self, block: Block) -> Array:
+        """Each period's log probability of its intervals under independence, differenced in the smaller tail."""
+        rows, u = len(block.present), beta_tails(block.x, block.logs, *self.beta)
+        near = Tails(
+            jnp.where(block.present, u.lower[:rows], 0), jnp.where(block.present, u.upper[:rows], LOG_ZERO)
+        )
+        far, pairs = Tails(u.lower[rows:], u.upper[rows:]), len(block.x) - rows
+        low = far.lower < LOG_HALF
+        between = log_difference(
+            jnp.where(low, near.lower[:pairs], far.upper), jnp.where(low, far.lower, near.upper[:pairs])
+        )
+        return near.lower.sum(0) + jnp.where(block.slots.any(0), between - near.lower[:pairs], 0).sum(0)

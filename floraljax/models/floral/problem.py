@@ -1,0 +1,173 @@
+"""A floral-cover problem: a survey and settings, and from them a case for each land use and family."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from itertools import groupby
+from typing import Any, ClassVar, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from floraljax import copulas
+from floraljax.contracts import Case, Variable
+from floraljax.copulas.family import Independence
+from floraljax.errors import InputError
+from floraljax.models.floral import guess
+from floraljax.models.floral.blocks import Packed, pack
+from floraljax.models.floral.density import Data, FloralModel
+from floraljax.models.floral.land_use import LandUse, check_spread, land_uses
+from floraljax.models.floral.margins import MARGINS
+from floraljax.models.floral.prior_choice import Coordinate, PriorChoice, within_periods
+from floraljax.models.floral.settings import DEFAULT_FAMILIES, Settings
+from floraljax.models.floral.survey import SheetOptions, Survey, read_experts, read_survey
+from floraljax.priors import Prior
+from floraljax.tables import Source
+
+
+def floral_cover(
+    table: Source | Survey,
+    family: str | Sequence[str] = DEFAULT_FAMILIES,
+    margin: str = "mean",
+    *,
+    experts: Source | None = None,
+    experts_prior: str = "range",
+    experts_min: bool = False,
+    priors: Mapping[str, str | Prior] | None = None,
+    limit: float | None = None,
+    ceiling: float | None = None,
+    tau_per_period: bool = False,
+    triangle: bool = False,
+    prior_only: bool = False,
+    **sheet: Unpack[SheetOptions],
+) -> "FloralCover":
+    """Floral cover by land use and period, under each copula `family`. Pass the result to `fit`.
+
+    table: a file or DataFrame with a row per visit, or a raw sheet that the `sheet` options describe.
+    family: names from `copulas.FAMILIES`, or "all".
+    margin: "mean", or the paper's "mode".
+    experts: a table of `land_use, period, min_pct, max_pct` and, if known, `best_pct`.
+    experts_prior: "range" takes the prior from their range, "best" also uses their best guess, "none" neither.
+    experts_min: under the `mode` margin, let their minimum bound the mode too.
+    priors: replacements such as {"concentration": "log_normal(3, 1)", "cover_mean[early]": "beta(1, 20)"}.
+    limit, ceiling: the proportions below which cover is recorded as 0, and above which as 100%.
+    tau_per_period: give each period with repeat visits its own tau_within.
+    triangle: make the taus' prior uniform on their triangle, rather than tau_within's uniform.
+    prior_only: keep the design and ignore the values, to see the prior.
+    """
+    settings = Settings.checked(
+        family,
+        priors,
+        margin=margin,
+        experts_prior=experts_prior,
+        experts_min=bool(experts_min),
+        limit=limit,
+        ceiling=ceiling,
+        tau_per_period=bool(tau_per_period),
+        triangle=bool(triangle),
+        prior_only=bool(prior_only),
+    )
+    survey = table if isinstance(table, Survey) else read_survey(table, **sheet)
+    return FloralCover(survey, settings, None if experts is None else read_experts(experts))
+
+
+class FloralCover:
+    """`land_uses` holds each land use by name, also those with no period to fit, which have no cases."""
+
+    kind: ClassVar[str] = "floral_cover"
+    default_sampler: ClassVar[str] = "metropolis"
+
+    def __init__(self, survey: Survey, settings: Settings, experts: pd.DataFrame | None = None) -> None:
+        self.survey, self.settings, self.experts = survey, settings, experts
+        self.land_uses = {use.name: use for use in land_uses(survey, settings.limit, settings.ceiling)}
+        fitted = [use for use in self.land_uses.values() if use.periods]
+        if not fitted:
+            raise InputError("Every visit is zero or missing, so there is no cover to estimate.")
+        self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()])
+        self._packed: dict[tuple[str, bool, bool], Packed] = {}
+        self.cases = [case for use in fitted for case in self._cases_of(use)]
+
+    def __repr__(self) -> str:
+        return f"<FloralCover: {len(self.land_uses)} land uses x {len(self.settings.families)} families>"
+
+    def model(self, land_use: LandUse, family: str) -> FloralModel:
+        """Where no site has two visits every family is the same, and has no tau."""
+        chosen = copulas.get(family) if land_use.most > 1 else Independence()
+        repeated = sum(visits > 1 for visits in land_use.groups) if chosen.max_tau else 0
+        per_period = self.settings.tau_per_period and repeated > 0
+        return FloralModel(
+            chosen,
+            self.settings.margin,
+            land_use.groups,
+            land_use.most,
+            within=repeated if per_period else min(repeated, 1),
+            between=chosen.max_tau > 0 and len(land_use.periods) > 1,
+            per_period=per_period,
+            as_ratio=not self.prior_choice.has("tau_between", land_use.name),
+            triangle=self.settings.triangle,
+        )
+
+    def coordinates(self, case: Case) -> list[Coordinate]:
+        """The parameter and prior behind each coordinate of a case's position."""
+        use = self.land_uses[case.label["land_use"]]
+        return self.prior_choice.coordinates(self.model(use, case.label["family"]), use)
+
+    def packed(self, land_use: LandUse, model: FloralModel) -> Packed:
+        """The land use's sites as the model's likelihood takes them. Most families share one packing."""
+        key = land_use.name, model.family.survival, model.family.max_tau > 0
+        if key not in self._packed:
+            self._packed[key] = pack(land_use, survival=key[1], dependent=key[2])
+        return self._packed[key]
+
+    def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+        tables = {"visits": self.survey.visits} | ({} if self.experts is None else {"experts": self.experts})
+        about = {"periods": list(self.survey.periods), "notes": list(self.survey.notes)}
+        return tables, about | {"settings": self.settings.as_json()}
+
+    @classmethod
+    def restore(cls, tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Any]) -> Self:
+        survey = Survey(tables["visits"], tuple(settings["periods"]), tuple(settings["notes"]))
+        return cls(survey, Settings.checked(**settings["settings"]), tables.get("experts"))
+
+    def _cases_of(self, use: LandUse) -> list[Case]:
+        prior_only = self.settings.prior_only
+        if not prior_only:
+            check_spread(use, any(copulas.get(name).max_tau == 1 for name in self.settings.families))
+        estimates = {} if prior_only else guess.estimates(use, MARGINS[self.settings.margin])
+        cases = []
+        for family in self.settings.families:
+            model = self.model(use, family)
+            coordinates = self.prior_choice.coordinates(model, use)
+            blocks = self.packed(use, model).blocks
+            if prior_only:
+                blocks = tuple(block._replace(weight=0 * block.weight) for block in blocks)
+            data = Data(_runs([coordinate.prior for coordinate in coordinates]), blocks)
+            start = guess.guess(coordinates, estimates, model.family.max_tau)
+            cases.append(
+                Case({"land_use": use.name, "family": family}, model, data, start, _variables(model, use))
+            )
+        return cases
+
+
+def _runs(priors: Sequence[Prior]) -> tuple[Prior, ...]:
+    """Neighbouring priors of one kind as a single prior of arrays, which is compiled once."""
+    runs = [list(run) for _, run in groupby(priors, type)]
+    return tuple(
+        replace(
+            run[0], **{f.name: np.array([getattr(p, f.name) for p in run], float) for f in fields(run[0])}
+        )  # type: ignore[arg-type, type-var]
+        for run in runs
+    )
+
+
+def _variables(model: FloralModel, use: LandUse) -> list[Variable]:
+    by_period = {"period": use.periods}
+    variables = [
+        Variable("cover_mean", by_period),
+        Variable("cover_mode", by_period, monitored=model.margin == "mode"),
+        Variable("cover_sd", by_period),
+        Variable("concentration", by_period),
+    ]
+    if model.within:
+        periods = [period for period in within_periods(model, use) if period is not None]
+        variables.append(Variable("tau_within", {"period": periods} if periods else {}))
+    return variables + [Variable("tau_between")] * model.between

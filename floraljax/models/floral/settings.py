@@ -1,0 +1,59 @@
+"""The choices that define a floral-cover problem, checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from numbers import Real
+from typing import Any
+
+from floraljax import copulas
+from floraljax.errors import InputError, check_choice
+from floraljax.models.floral.margins import MARGINS
+from floraljax.priors import Prior, parse
+
+DEFAULT_FAMILIES = ("independence", "clayton", "gumbel", "frank", "joe")
+EXPERTS_PRIORS = ("range", "best", "none")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`floral_cover` describes each field."""
+
+    families: tuple[str, ...] = DEFAULT_FAMILIES
+    margin: str = "mean"
+    priors: Mapping[str, Prior] = field(default_factory=dict)
+    experts_prior: str = "range"
+    experts_min: bool = False
+    limit: float | None = None
+    ceiling: float | None = None
+    tau_per_period: bool = False
+    triangle: bool = False
+    prior_only: bool = False
+
+    @classmethod
+    def checked(
+        cls, families: str | Sequence[str], priors: Mapping[str, str | Prior] | None, **rest: Any
+    ) -> "Settings":
+        names = families.split(",") if isinstance(families, str) else families
+        names = [str(name).strip().lower().replace("-", "_") for name in names] or [""]
+        names = list(copulas.FAMILIES) if names == ["all"] else names
+        for name in names:
+            copulas.get(name)
+        if not isinstance(priors or {}, Mapping):
+            raise InputError("Give priors by name, as in {'concentration': 'log_normal(3, 1)'}.")
+        parsed = {str(name): parse(given) for name, given in (priors or {}).items()}
+        return cls(tuple(dict.fromkeys(names)), priors=parsed, **rest)
+
+    def __post_init__(self) -> None:
+        check_choice("margin", self.margin, MARGINS)
+        check_choice("experts_prior", self.experts_prior, EXPERTS_PRIORS)
+        for name, example, inside in [("limit", 0.001, (0, 0.5)), ("ceiling", 0.99, (0.5, 1))]:
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and inside[0] < float(value) < inside[1]):
+                raise InputError(
+                    f"{name} is a proportion between {inside[0]} and {inside[1]}, such as {example} for "
+                    f"{100 * example:g}%, and {value!r} is not."
+                )
+
+    def as_json(self) -> dict[str, Any]:
+        limits = {name: getattr(self, name) and float(getattr(self, name)) for name in ("limit", "ceiling")}
+        return asdict(self) | limits | {"priors": {name: str(given) for name, given in self.priors.items()}}

@@ -1,0 +1,121 @@
+"""Arithmetic on logarithms. Every branch is safe where it is not chosen, so that gradients hold no NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+LOG_HALF = -0.6931471805599453
+# Stands for log 0. Being finite, it survives subtraction, and multiplication by a zero gradient.
+LOG_ZERO = -1e30
+# Below this log x, functions such as log(1 + x) and 1 - e^-x equal x to rounding, even after scaling by 1e9.
+LOG_TINY = -60.0
+
+
+class Tails(NamedTuple):
+    """A probability u as log u and log(1 - u), so that neither end rounds away."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, u: Array) -> Tails:
+        return cls(jnp.maximum(jnp.log(u), LOG_ZERO), jnp.maximum(jnp.log1p(-u), LOG_ZERO))
+
+    @classmethod
+    def of_logit(cls, logit: Array) -> Tails:
+        return cls(-log1pexp(-logit), -log1pexp(logit))
+
+    @classmethod
+    def of_loglog(cls, log_t: Array) -> Tails:
+        """u = e^-t, from log t."""
+        bounded = jnp.maximum(log_t, LOG_TINY)
+        t = jnp.exp(bounded)
+        return cls(jnp.where(log_t > LOG_TINY, -t, 0), log1mexp(-t) + (log_t - bounded))
+
+    def loglog(self) -> Array:
+        """log(-log u)."""
+        tiny = self.upper < LOG_TINY
+        return jnp.where(tiny, self.upper, jnp.log(-jnp.where(tiny, -1, self.lower)))
+
+    def reflected(self) -> Tails:
+        """1 - u."""
+        return Tails(self.upper, self.lower)
+
+    def power(self, exponent: Array) -> Tails:
+        """u^exponent."""
+        tiny = self.upper < LOG_TINY
+        lower = self.lower * exponent
+        return Tails(
+            lower, jnp.where(tiny, self.upper + jnp.log(exponent), log1mexp(jnp.where(tiny, -1, lower)))
+        )
+
+    def mended(self) -> Tails:
+        """With log u made accurate relative to its size near u = 1, where a difference of logs is not."""
+        near_one = self.upper < LOG_HALF
+        lower = jnp.log1p(-jnp.exp(jnp.minimum(self.upper, LOG_HALF)))
+        return Tails(jnp.where(near_one, lower, self.lower), self.upper)
+
+
+def floats(*values: ArrayLike) -> tuple[Array, ...]:
+    """The values as arrays of one floating type."""
+    arrays = [jnp.asarray(value) for value in values]
+    dtype = jnp.result_type(*arrays, float)
+    return tuple(array.astype(dtype) for array in arrays)
+
+
+@jax.custom_jvp
+def log1mexp(x: Array) -> Array:
+    """log(1 - e^x), for x <= 0. The last term puts back what rounding takes from 1 - e^x when e^x is small."""
+    rest = -jnp.expm1(x)
+    return jnp.log(rest) + ((1 - rest) - jnp.exp(x))
+
+
+log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
+
+
+@jax.custom_jvp
+def log1pexp(x: Array) -> Array:
+    """log(1 + e^x)."""
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+
+
+log1pexp.defjvps(lambda tangent, value, x: tangent * jnp.exp(x - value))
+
+
+def log_log1pexp(x: Array) -> Array:
+    """log log(1 + e^x)."""
+    bounded = jnp.maximum(x, LOG_TINY)
+    return jnp.log(log1pexp(bounded)) + (x - bounded)
+
+
+def log_difference(high: Array, low: Array) -> Array:
+    """log(e^high - e^low), kept finite where rounding has made the two equal."""
+    return high + log1mexp(jnp.minimum(low - high, -jnp.finfo(high.dtype).eps))
+
+
+def log_sum(terms: Iterable[Array]) -> Array:
+    """log of the sum of e^term, written out, since XLA fuses that and not a reduction over a short axis."""
+    first, *rest = terms = list(terms)
+    if len(rest) < 2:
+        return _log_add(first, rest[0]) if rest else first
+    top = lax.stop_gradient(reduce(jnp.maximum, terms))
+    return top + jnp.log(sum(jnp.exp(term - top) for term in terms))
+
+
+@jax.custom_jvp
+def _log_add(x: Array, y: Array) -> Array:
+    return jnp.maximum(x, y) + jnp.log(1 + jnp.exp(-jnp.abs(x - y)))
+
+
+@_log_add.defjvp
+def _log_add_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    (x, y), (dx, dy) = primals, tangents
+    value = _log_add(x, y)
+    return value, dx * jnp.exp(x - value) + dy * jnp.exp(y - value)
