@@ -51,6 +51,12 @@ class Scores:
         high = np.flatnonzero((self.pareto_k > reliable_k(len(self.totals))) & (self.counts > 0))
         return high[np.argsort(-self.pareto_k[high], kind="stable")]
 
+    def take(self, units: np.ndarray) -> "Scores":
+        """These scores with the units in another order."""
+        per_unit = self.lppd, self.mean, self.variance, self.loo, self.pareto_k, self.counts
+        lppd, mean, variance, loo, pareto_k, counts = (values[units] for values in per_unit)
+        return Scores(lppd, mean, variance, loo, pareto_k, counts, self.totals)
+
     def refitted(self, unit: int, log_likelihood: np.ndarray) -> "Scores":
         """These scores, given the unit's log-likelihood in each draw of a fit that left it out."""
         loo = self.loo.copy()

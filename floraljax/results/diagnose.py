@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from floraljax.contracts import Case, Outcome, Variable
-from floraljax.results.convergence import MAX_RHAT, MIN_ESS
+from floraljax.results.convergence import MAX_RHAT, MIN_ESS, _ess
 from floraljax.results.heidelberger import heidelberger
 
 if TYPE_CHECKING:
@@ -70,7 +69,9 @@ def _tests(chains: np.ndarray) -> tuple[float, ...]:
     if chains.min() == chains.max():
         return 0.0, 0.0, np.nan, np.nan
     sd, test = chains.std(ddof=1), heidelberger(chains)
-    relative = float(array_stats.mcse(chains / sd))
+    # This is ArviZ's error of the mean, without the second or two that importing ArviZ takes.
+    half = chains.shape[1] // 2
+    relative = _ess(np.concatenate([chains[:, :half], chains[:, -half:]])[None] / sd)[0] ** -0.5
     return relative * sd, relative, test.stationary.mean(), test.precise.mean()
 
 

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy import signal
 
 from floraljax.contracts import Case, Outcome, Variable
@@ -44,6 +45,7 @@ def test_detail_has_a_row_per_parameter():
     assert list(rows.monitored) == [True, True, False]
     # The mean of an AR(1) series with unit innovations has sd 1 / ((1 - rho) sqrt(n)).
     np.testing.assert_allclose(rows.mcse, np.array([2, 2, 0]) / 4000**0.5, rtol=0.15)
+    assert rows.mcse[1] == pytest.approx(array_stats.mcse(noise(0.5)))
     assert list(rows.precise[:2]) == [1, 0]
 
 

@@ -1,0 +1,202 @@
+"""Which copula family predicts a land use best, whether that is clear, and what the choice does to cover.
+
+The site is the unit. Families are ranked by leave-one-site-out prediction, on the deviance scale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.analysis.floral.scores import scored
+from floraljax.errors import InputError
+from floraljax.models.floral.land_use import LandUse
+from floraljax.results.criteria import rank
+from floraljax.results.summary import STATISTICS, describe
+
+if TYPE_CHECKING:
+    from floraljax.analysis.floral.fit import FloralFit
+
+COVER = ("cover_mean", "cover_mode", "cover_sd")
+
+
+def compare(fit: FloralFit) -> pd.DataFrame:
+    """A row per land use and family. Smaller criteria are better.
+
+    dic, waic1, waic2, loo: each with its effective number of parameters. `dic2` takes the variance form.
+    loo_diff, loo_diff_se: the excess of `loo` over the `best` family's, and its standard error.
+    tied: whether the data cannot tell this family from the best.
+    weight: the stacking weight. A fit that did not converge has none, and is not best, unless all failed.
+    pareto_k: the highest over sites. Sites where it is too high are `refitted`, or else count as `unreliable`.
+    """
+    found, rows = scored(fit), {}
+    for use, indices in _by_land_use(fit):
+        ranking = rank([found[index].scores for index in indices], _eligible(fit, use, indices))
+        for place, index in enumerate(indices):
+            scores, at_medians, refitted = found[index]
+            rows[index] = {
+                **fit.cases[index].label,
+                **scores.criteria(at_medians),
+                **{name: values[place] for name, values in ranking.items()},
+                "pareto_k": scores.pareto_k.max(),
+                "refitted": scores.counts[list(refitted)].sum(),
+                "unreliable": scores.counts[found[index].unreliable].sum(),
+                "converged": fit.outcomes[index].converged,
+            }
+    return pd.DataFrame([rows[index] for index in range(len(fit))])
+
+
+def site_scores(fit: FloralFit) -> pd.DataFrame:
+    """A row per land use, family and site: its part of `loo`, and its Pareto k. Odd sites stand out in both."""
+    tables = []
+    for case, (scores, _, refitted) in zip(fit.cases, scored(fit), strict=True):
+        use = fit.problem.land_uses[case.label["land_use"]]
+        pattern = use.patterns[1]
+        columns = {"site": use.sites, "loo": -2 * scores.loo[pattern], "pareto_k": scores.pareto_k[pattern]}
+        tables.append(pd.DataFrame({**case.label, **columns, "refitted": np.isin(pattern, refitted)}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def best(fit: FloralFit) -> pd.DataFrame:
+    """A row per land use: the best `family`, and a `verdict` in words.
+
+    It is `distinct` unless it has `rivals`, families that the data cannot tell from it. If it has, quote the
+    `averaged` cover.
+    """
+    table, rows = compare(fit), []
+    for use, indices in _by_land_use(fit):
+        own = table.iloc[indices].sort_values("loo_diff", kind="stable")
+        winner, rivals = own[own["best"]].iloc[0], list(own["family"][own["tied"] & ~own["best"]])
+        rows.append(
+            {
+                "land_use": use.name,
+                "family": winner["family"],
+                "weight": winner["weight"],
+                "distinct": not rivals,
+                "rivals": ", ".join(rivals),
+                "verdict": " ".join(_verdict(use, own, winner["family"], rivals)),
+                "converged": winner["converged"],
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def averaged_draws(fit: FloralFit) -> dict[str, dict[str, np.ndarray]]:
+    """For each land use, draws of the `COVER` variables as (draw, period), mixed by the stacking weights."""
+    weights, mixed = compare(fit)["weight"].to_numpy(), {}
+    for use, indices in _by_land_use(fit):
+        sizes = {index: fit.outcomes[index].stats["diverging"].size for index in indices if weights[index]}
+        total = max(sizes.values())
+        picks = {
+            i: np.linspace(0, size - 1, round(weights[i] * total), dtype=int) for i, size in sizes.items()
+        }
+        mixed[use.name] = {
+            name: np.concatenate([fit.outcomes[i].draws[name].reshape(sizes[i], -1)[picks[i]] for i in picks])
+            for name in COVER
+        }
+    return mixed
+
+
+def averaged(fit: FloralFit) -> pd.DataFrame:
+    """Cover by land use and period, over all families by their stacking weights."""
+    mixed, rows = averaged_draws(fit), []
+    settled = {case.label["land_use"] for case, o in zip(fit.cases, fit.outcomes, strict=True) if o.converged}
+    for use in fit.land_uses:
+        entries = [
+            (name, period, values, use.name in settled)
+            for name, draws in mixed.get(use.name, {}).items()
+            for period, values in zip(use.periods, describe(draws).T, strict=True)
+        ]
+        entries += [("cover_mean", period, np.zeros(len(STATISTICS)), True) for period in use.flowerless]
+        entries.sort(key=lambda entry: (COVER.index(entry[0]), fit.problem.survey.periods.index(entry[1])))
+        rows += [(use.name, name, period, *values, passed) for name, period, values, passed in entries]
+    return pd.DataFrame(rows, columns=["land_use", "parameter", "period", *STATISTICS, "converged"])
+
+
+def narrowing(fit: FloralFit) -> pd.DataFrame:
+    """How much narrower each 95% interval of cover gets when dependence is ignored, against each family.
+
+    `narrowing` is 1 - independent_width / width. `best` marks the dependent family that predicts best.
+    """
+    if not any(case.label["family"] == "independence" for case in fit.cases):
+        raise InputError("To see what ignoring dependence does, include 'independence' among the families.")
+    table, rows = compare(fit), []
+    names = ["cover_mean", "cover_mode"] if fit.problem.settings.margin == "mode" else ["cover_mean"]
+    for use, indices in _by_land_use(fit):
+        own = table.iloc[indices]
+        plain, others = own[own["family"] == "independence"], own[own["family"] != "independence"]
+        if use.most > 1 and len(plain) and len(others):
+            leader = others.sort_values(["converged", "loo"], ascending=[False, True]).index[0]
+            for index in others.index:
+                rows += _narrowing_rows(fit, use, names, index, plain.index[0], index == leader)
+    labels = ["land_use", "family", "parameter", "period"]
+    return pd.DataFrame(
+        rows, columns=[*labels, "width", "independent_width", "narrowing", "best", "converged"]
+    )
+
+
+def _narrowing_rows(
+    fit: FloralFit, use: LandUse, names: list[str], index: int, plain: int, leads: bool
+) -> Iterator[tuple[Any, ...]]:
+    pair = fit.outcomes[index], fit.outcomes[plain]
+    flags = leads, all(outcome.converged for outcome in pair)
+    for name in names:
+        widths = (
+            np.diff(describe(o.draws[name].reshape(-1, len(use.periods)))[-2:], axis=0)[0] for o in pair
+        )
+        for period, width, narrow in zip(use.periods, *widths, strict=True):
+            yield (
+                use.name,
+                fit.cases[index].label["family"],
+                name,
+                period,
+                width,
+                narrow,
+                1 - narrow / width,
+                *flags,
+            )
+
+
+def _by_land_use(fit: FloralFit) -> list[tuple[LandUse, list[int]]]:
+    groups: dict[str, list[int]] = {}
+    for index, case in enumerate(fit.cases):
+        groups.setdefault(case.label["land_use"], []).append(index)
+    return [(fit.problem.land_uses[name], indices) for name, indices in groups.items()]
+
+
+def _eligible(fit: FloralFit, use: LandUse, indices: list[int]) -> list[bool]:
+    """The fits that converged. Where every family is the same model, one stands for all: noise must not choose."""
+    converged = [index for index in indices if fit.outcomes[index].converged]
+    if use.most == 1:
+        converged = [min(converged or indices, key=lambda i: fit.cases[i].label["family"] != "independence")]
+    return [index in converged for index in indices]
+
+
+def _verdict(use: LandUse, own: pd.DataFrame, winner: str, rivals: list[str]) -> Iterator[str]:
+    failed, running = own["family"][~own["converged"]], own[own["converged"]]
+    if running.empty:
+        yield "No fit converged, so the families cannot be compared."
+        return
+    if use.most == 1:
+        yield "No site has more than one visit, so there is no dependence to model and all families are alike."
+        return
+    if rivals:
+        yield f"{winner} predicts best, but these data cannot tell it from {_listed(rivals, 'or')}."
+        yield "Use the cover averaged over families."
+    elif len(running) > 1:
+        yield f"{winner} predicts clearly better than the other families."
+    else:
+        yield f"Only {winner} {'converged' if len(failed) else 'was fitted'}."
+    if (~running["tied"] & (running["family"] == "independence")).any():
+        yield "Visits to a site are clearly dependent."
+    if len(failed):
+        yield f"{_listed(list(failed), 'and')} did not converge and took no part."
+    if unreliable := list(running["family"][running["unreliable"] > 0]):
+        yield f"Some sites sway the fit of {_listed(unreliable, 'and')} so much that the ranking is in doubt."
+
+
+def _listed(names: list[str], conjunction: str) -> str:
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]

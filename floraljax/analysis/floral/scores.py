@@ -1,0 +1,99 @@
+"""How well each case predicts each site, with a refit where importance sampling cannot say."""
+
+from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from floraljax import engine, samplers
+from floraljax.analysis.floral import pointwise
+from floraljax.contracts import Case, Outcome
+from floraljax.errors import InputError
+from floraljax.models.floral.density import FloralModel
+from floraljax.models.floral.problem import FloralCover
+from floraljax.results import Fit
+from floraljax.results.criteria import Scores, score
+
+# Draws that are scored. On a large land use, sampling error in the data dwarfs what fewer draws add.
+DRAWS, FEWER_DRAWS, MANY_SITES = 4000, 1000, 2000
+MAX_REFITS = 10
+
+
+class Scored(NamedTuple):
+    """The units of `scores` are the land use's `patterns`, and `refitted` lists some of them."""
+
+    scores: Scores
+    at_medians: float
+    refitted: tuple[int, ...] = ()
+
+    @property
+    def unreliable(self) -> np.ndarray:
+        """The patterns whose Pareto k is too high, and that no refit has mended."""
+        return np.setdiff1d(self.scores.doubtful, self.refitted)
+
+
+_known: WeakKeyDictionary[Outcome, Scored] = WeakKeyDictionary()
+
+
+def scored(fit: Fit[FloralCover]) -> list[Scored]:
+    """For each case. They are kept for as long as its draws are, since every comparison starts from them."""
+    if fit.problem.settings.prior_only:
+        raise InputError("A fit of the prior alone ignores the data, so its families cannot be compared.")
+    new = [pair for pair in zip(fit.cases, fit.outcomes, strict=True) if pair[1] not in _known]
+    found = engine.spread(lambda pair: _mend(fit, *pair, _score(fit.problem, *pair)), new)
+    _known.update(zip((outcome for _, outcome in new), found, strict=True))
+    return [_known[outcome] for outcome in fit.outcomes]
+
+
+def _members(problem: FloralCover, case: Case) -> tuple[np.ndarray, ...]:
+    assert isinstance(case.model, FloralModel)
+    return problem.packed(problem.land_uses[case.label["land_use"]], case.model).members
+
+
+def _score(problem: FloralCover, case: Case, outcome: Outcome) -> Scored:
+    counts = problem.land_uses[case.label["land_use"]].patterns[2]
+    order = np.concatenate(_members(problem, case))
+    every = pointwise.parameter_draws(case, outcome)
+    some = pointwise.parameter_draws(case, outcome, DRAWS if len(counts) <= MANY_SITES else FEWER_DRAWS)
+    # The medians ride along as a last draw, which saves DIC a pass of its own.
+    named = {name: np.concatenate([some[name], np.median(every[name], axis=0)[None]]) for name in some}
+    at_medians = []
+
+    def draws_only(members: np.ndarray, values: np.ndarray) -> np.ndarray:
+        at_medians.append(values[-1] @ counts[members])
+        return values[:-1]
+
+    scores = score((draws_only(*chunk) for chunk in pointwise.by_chunk(problem, case, named)), counts[order])
+    return Scored(scores.take(order.argsort()), float(sum(at_medians)))
+
+
+def _mend(fit: Fit[FloralCover], case: Case, outcome: Outcome, found: Scored) -> Scored:
+    """Score the most doubtful sites exactly, each from a fit without it, in the program already compiled."""
+    doubtful = found.scores.doubtful[:MAX_REFITS].tolist() if outcome.converged else []
+    if not doubtful:
+        return found
+    name = fit.settings["sampler"]
+    sampler = samplers.resolve(name if name in samplers.SAMPLERS else fit.problem.default_sampler)
+    effort = {key: value for key, value in fit.settings["effort"].items() if key in ("chains", "warmup")}
+    cases = [_without(fit.problem, case, pattern) for pattern in doubtful]
+    refits = engine.sample(cases, sampler, seed=fit.settings["seed"], effort=effort)
+    scores, refitted = found.scores, []
+    for pattern, refit in zip(doubtful, refits, strict=True):
+        if refit.converged:
+            chunks = pointwise.by_chunk(fit.problem, case, pointwise.parameter_draws(case, refit, DRAWS))
+            held_out = next(values[:, members == pattern] for members, values in chunks if pattern in members)
+            scores = scores.refitted(pattern, held_out[:, 0])
+            refitted.append(pattern)
+    return Scored(scores, found.at_medians, tuple(refitted))
+
+
+def _without(problem: FloralCover, case: Case, pattern: int) -> Case:
+    """The case with one site of that pattern taken out. Only a weight changes, so the shapes stay."""
+    blocks = []
+    for block, members in zip(case.data.blocks, _members(problem, case), strict=True):
+        weight = block.weight.copy()
+        weight.flat[np.flatnonzero(members == pattern)] -= 1
+        blocks.append(block._replace(weight=weight))
+    label = {**case.label, "without": str(pattern)}
+    return replace(case, label=label, data=case.data._replace(blocks=tuple(blocks)))
