@@ -27,7 +27,8 @@ from floraljax.files import replacing
 
 CACHE_BYTES = 2**30
 PROGRAMS_IN_MEMORY = 256
-CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# LLVM's first level still vectorises. The higher ones take twice as long, and run no faster here.
+CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 
 
 def call(function: Callable[..., PyTree], static: Hashable, *args: PyTree) -> PyTree:

@@ -67,12 +67,14 @@ def refit(transport: Transport, e: Array, log_density: Array, log_weight: Array,
     """A better map, from the mapped posterior's `log_density` at `e`. A `pace` below 1 damps the change."""
     dim = e.shape[1]
     excess = log_density + 0.5 * (e * e).sum(1)
-    slope, curvature, cubic = _regress(e, excess, _tempered(log_weight))
+    slope, curvature, cubic, noise = _regress(e, excess, _tempered(log_weight))
     values, vectors = jnp.linalg.eigh(jnp.eye(dim) - pace * curvature)
     values = jnp.clip(values, 1 / MOST_GROWTH, MOST_SHRINKAGE)
     covariance = (vectors / values) @ vectors.T
-    step = pace * covariance @ slope
-    step *= jnp.minimum(1, LONGEST_STEP / jnp.linalg.norm(step))
+    # A quadratic is trusted as far out as what it leaves unexplained, growing as a cube, stays below its gain.
+    unexplained = jnp.sqrt((cubic**2).sum() / 6 + noise)
+    radius = jnp.clip(jnp.sqrt(jnp.linalg.norm(slope) / unexplained), 1, LONGEST_STEP)
+    step = vectors @ jnp.clip(pace * slope @ vectors / values, -radius, radius)
     # Cubic terms mean something only once the affine part nearly fits.
     distance = step @ step + (jnp.log(values) ** 2).sum()
     trust = 1 / (1 + (distance / dim) ** 2)
@@ -111,8 +113,8 @@ def _terms(dim: int, distinct: int) -> np.ndarray:
     return np.array([triple for triple in triples if dim in triple or len(set(triple)) <= distinct])
 
 
-def _regress(e: Array, values: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The mean first, second and third derivatives of `values` under a standard normal."""
+def _regress(e: Array, values: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
+    """The mean first three derivatives of `values` under a standard normal, and the residual variance."""
     points, dim = e.shape
     affordable = (
         n for n in (3, 2, 1) if POINTS_PER_TERM * len(_terms(dim, n)) <= min(points, points_needed(dim))
@@ -123,18 +125,20 @@ def _regress(e: Array, values: Array, weights: Array) -> tuple[Array, Array, Arr
     values = jnp.where(weights > 0, values, 0)
     values = (values - weights @ values / weights.sum()) * jnp.sqrt(weights)
     factor = jnp.linalg.cholesky(design @ design.T + 0.01 * jnp.eye(len(terms)), symmetrize_input=False)
-    coefficients = jnp.append(cho_solve((factor, True), design @ values), 0)
+    coefficients = cho_solve((factor, True), design @ values)
+    noise = ((values - coefficients @ design) ** 2).sum() / weights.sum()
     index, multiplicity = _tensor_places(dim, terms)
     tensor = coefficients[index] * multiplicity
     cubic = tensor[:dim, :dim, :dim]
     slope = tensor[:dim, dim, dim] / 2 + (cubic * np.eye(dim)).sum((1, 2)) / 2
-    return slope, tensor[:dim, :dim, dim], cubic
+    return slope, tensor[:dim, :dim, dim], cubic, noise
 
 
 def _tensor_places(dim: int, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each third derivative of the homogeneous polynomial: its monomial, and that monomial's factor."""
-    places = np.full((dim + 1,) * 3, len(terms))
+    places = np.full((dim + 1,) * 3, -1)
     places[*terms.T] = np.arange(len(terms))
     low, middle, high = np.sort(np.indices(places.shape), axis=0)
     repeats = (low == middle).astype(int) + (middle == high)
-    return places[low, middle, high], np.array([1.0, 2.0, 6.0])[repeats]
+    index = places[low, middle, high]
+    return np.maximum(index, 0), np.array([1.0, 2.0, 6.0])[repeats] * (index >= 0)
