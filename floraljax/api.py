@@ -10,7 +10,7 @@ from typing import Any
 
 from floraljax import engine, samplers
 from floraljax.contracts import Problem, Sampler
-from floraljax.errors import ConvergenceWarning, InputError
+from floraljax.errors import ConvergenceWarning, InputError, PriorWarning
 from floraljax.results import Fit
 
 # Each kind of problem: its class, and the class of its fits.
@@ -67,6 +67,9 @@ def fit(
     if not result.converged:
         message = f"{len(result.unconverged)} of {len(cases)} fits did not converge: see fit.diagnose()."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    if doubts := result.doubts:
+        more = f" fit.notes has {len(doubts) - 1} more like this." * (len(doubts) > 1)
+        warnings.warn(doubts[0] + more, PriorWarning, stacklevel=2)
     return result
 
 

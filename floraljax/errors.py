@@ -12,6 +12,10 @@ class ConvergenceWarning(UserWarning):
     """A fit reached its cap on draws without meeting the convergence rule."""
 
 
+class PriorWarning(UserWarning):
+    """A prior's bound, and not the data, decides an answer."""
+
+
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
     """Refuse a `name` that is not among `choices`, and suggest the nearest one."""
     if isinstance(name, str) and name in choices:

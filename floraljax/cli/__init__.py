@@ -7,7 +7,11 @@ import click
 
 from floraljax.errors import InputError
 
-COMMANDS = {}
+COMMANDS = {
+    "demo": "demo:demo",
+    "fit": "fit:fit",
+    "simulate": "simulate:simulate",
+}
 
 
 class Refusal(click.ClickException):

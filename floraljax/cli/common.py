@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from floraljax.errors import ConvergenceWarning, InputError
+from floraljax.errors import ConvergenceWarning, InputError, PriorWarning
 from floraljax.samplers import SAMPLERS
 
 if TYPE_CHECKING:
@@ -66,6 +66,16 @@ output_options = options(
 )
 
 
+def cover(option: str, text: str | None) -> float | None:
+    """Cover typed as 5% or as 0.05, as a proportion."""
+    if text is None:
+        return None
+    try:
+        return float(text.replace(",", ".").rstrip("% ")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise InputError(f"Cannot read --{option} {text!r}. Write it like 5% or 0.05.") from None
+
+
 def output_folder(out: Path | None, name: str, overwrite: bool, files: Iterable[str]) -> Path:
     """Where `files` will go: `out`, or a new folder called `name`, `name-2`... Nothing is created yet."""
     if out is None:
@@ -99,7 +109,8 @@ def run_fit(problem: Problem, given: dict[str, Any]) -> Any:
 
     fits = len(problem.cases)
     with progress_bar(f"Fitting {fits} model{'s' * (fits != 1)}") as advance, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The fit's notes and the exit status say it.
+        for category in (ConvergenceWarning, PriorWarning):
+            warnings.simplefilter("ignore", category)  # The fit's notes say the same.
         return api.fit(problem, progress=advance, **{name: given[name] for name in SAMPLING})
 
 

@@ -53,6 +53,11 @@ class Fit[P: Problem]:
         return [" / ".join(case.label.values()) or "the model" for case in failed]
 
     @property
+    def doubts(self) -> list[str]:
+        """The notes that say where a prior, and not the data, decides an answer."""
+        return []
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of the results must know, in sentences."""
         if not (names := self.unconverged):

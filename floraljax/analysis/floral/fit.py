@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from floraljax.analysis.floral import comparison, pointwise
+from floraljax.analysis.floral import comparison, experts, notes, pointwise
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.problem import FloralCover
 from floraljax.results import Fit
@@ -28,6 +29,22 @@ class FloralFit(Fit[FloralCover]):
         whole = len(self) > 1 and all(use.name in held for use in every if use.periods)
         whole |= len(self) == len(self.problem.cases)
         return [use for use in every if use.name in held or (whole and not use.periods)]
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        return notes.doubts(self)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*super().notes, *self.doubts, *notes.remarks(self)]
+
+    def observations(self) -> pd.DataFrame:
+        """How many visits of each kind each land use has, and which detection limits applied."""
+        return notes.observations(self)
+
+    def expert_bias(self) -> pd.DataFrame:
+        """The experts' triangle against the fitted distribution, and how likely their guess is too high."""
+        return experts.expert_bias(self)
 
     def summary(self) -> pd.DataFrame:
         """A row per land use, family, parameter and period. A period without flowers has a cover_mean of 0."""
