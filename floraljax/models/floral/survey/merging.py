@@ -75,7 +75,8 @@ def _refuse_unnamed_repeats(records: Records, cover: Cover) -> None:
     )
     for column, rows in _varying(records, groups, _SPECIES + _PLOTS):
         raise InputError(
-            f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}. {remedy}"
+            f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}. "
+            f"{remedy}"
         )
     repeated = (groups.sizes() > 1) & (cover.upper[groups.first] > 0)
     agree = not (groups.differing(cover.lower) | groups.differing(cover.upper)).any()
