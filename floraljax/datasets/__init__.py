@@ -48,4 +48,6 @@ def simulated_visits() -> pd.DataFrame:
     table = pd.concat(
         [simulate(land_use=name, seed=2017, **truth) for name, truth in TRUTH.items()], ignore_index=True
     )
-    return table.assign(site="simulated_" + table["site"], cover_pct=table["cover_pct"].round(4))
+    return table.assign(
+        site="simulated_" + table["land_use"] + "_" + table["site"], cover_pct=table["cover_pct"].round(4)
+    )

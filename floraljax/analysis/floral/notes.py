@@ -64,7 +64,7 @@ def doubts(fit: FloralFit) -> list[str]:
                 families[use.name, period, topic].append(case.label["family"])
     return [
         f"A prior bound decides the answer for {key[0]}{f', {key[1]}' if key[1] else ''} "
-        f"({listing(families[key])}): {text}"
+        f"({listing(dict.fromkeys(families[key]))}): {text}"
         for key, text in first.items()
     ]
 

@@ -1,0 +1,42 @@
+"""Varied simulated surveys, drawn afresh from a seed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import floraljax as fj
+
+
+def varied(
+    count: int,
+    seed: int,
+    family: str = "clayton",
+    *,
+    sites: int = 32,
+    visits: Sequence[int] = (2, 2),
+    tau: float | None = None,
+    zeros: float = 0.0,
+) -> pd.DataFrame:
+    """`count` land uses: modes of 1% to 40%, concentrations of 10 to 150, and tau_within of 0.1 to 0.7.
+
+    `tau` fixes tau_within. `zeros` is the share of each period's visits, the lowest, that are recorded as 0.
+    """
+    rng, top = np.random.default_rng(seed), fj.copulas.get(family).max_tau
+    tables = []
+    for index in range(count):
+        within = top * rng.uniform(0.1, 0.7) if tau is None else tau
+        truth: dict[str, Any] = {
+            "cover_mode": np.exp(rng.uniform(np.log(0.01), np.log(0.4), len(visits))),
+            "concentration": np.exp(rng.uniform(np.log(10), np.log(150), len(visits))),
+            "tau_within": within,
+            "tau_between": within * rng.uniform(0.1, 0.9),
+        }
+        if zeros:
+            truth |= {name: truth[name][0] for name in ("cover_mode", "concentration")}
+        table = fj.simulate(family, sites=sites, visits=visits, land_use=f"u{index:04}", seed=seed, **truth)
+        table["site"] = table["land_use"] + table["site"]
+        table.loc[table["cover_pct"] < table["cover_pct"].quantile(zeros), "cover_pct"] = 0
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
