@@ -30,7 +30,7 @@ def compare(fit: FloralFit) -> pd.DataFrame:
     loo_diff, loo_diff_se: the excess of `loo` over the `best` family's, and its standard error.
     tied: whether the data cannot tell this family from the best.
     weight: the stacking weight. A fit that did not converge has none, and is not best, unless all failed.
-    pareto_k: the highest over sites. Sites where it is too high are `refitted`, or else count as `unreliable`.
+    pareto_k: the highest over sites. Sites where it is too high are `refitted`, or else `unreliable`.
     """
     found, rows = scored(fit), {}
     for use, indices in _by_land_use(fit):
@@ -50,7 +50,7 @@ def compare(fit: FloralFit) -> pd.DataFrame:
 
 
 def site_scores(fit: FloralFit) -> pd.DataFrame:
-    """A row per land use, family and site: its part of `loo`, and its Pareto k. Odd sites stand out in both."""
+    """A row per land use, family and site: its part of `loo`, and its Pareto k."""
     tables = []
     for case, (scores, _, refitted) in zip(fit.cases, scored(fit), strict=True):
         use = fit.problem.land_uses[case.label["land_use"]]
@@ -123,7 +123,8 @@ def narrowing(fit: FloralFit) -> pd.DataFrame:
     """
     if not any(case.label["family"] == "independence" for case in fit.cases):
         raise InputError("To see what ignoring dependence does, include 'independence' among the families.")
-    table, rows = compare(fit), []
+    table = compare(fit)
+    rows: list[tuple[Any, ...]] = []
     names = ["cover_mean", "cover_mode"] if fit.problem.settings.margin == "mode" else ["cover_mean"]
     for use, indices in _by_land_use(fit):
         own = table.iloc[indices]
@@ -168,7 +169,7 @@ def _by_land_use(fit: FloralFit) -> list[tuple[LandUse, list[int]]]:
 
 
 def _eligible(fit: FloralFit, use: LandUse, indices: list[int]) -> list[bool]:
-    """The fits that converged. Where every family is the same model, one stands for all: noise must not choose."""
+    """The fits that converged. Where all are the same model, only one, lest noise choose among them."""
     converged = [index for index in indices if fit.outcomes[index].converged]
     if use.most == 1:
         converged = [min(converged or indices, key=lambda i: fit.cases[i].label["family"] != "independence")]
@@ -181,7 +182,7 @@ def _verdict(use: LandUse, own: pd.DataFrame, winner: str, rivals: list[str]) ->
         yield "No fit converged, so the families cannot be compared."
         return
     if use.most == 1:
-        yield "No site has more than one visit, so there is no dependence to model and all families are alike."
+        yield "No site has more than one visit, so there is no dependence and all families are alike."
         return
     if rivals:
         yield f"{winner} predicts best, but these data cannot tell it from {_listed(rivals, 'or')}."
