@@ -18,17 +18,21 @@ _PUBLIC = {
     "InputError": "errors:InputError",
     "NumPyroKernel": "samplers.adapters:NumPyroKernel",
     "PriorWarning": "errors:PriorWarning",
+    "Study": "studies:Study",
     "copulas": "copulas",
     "fit": "api:fit",
     "floral_cover": "models.floral.problem:floral_cover",
     "load": "api:load",
     "occupancy": "models.occupancy.problem:occupancy",
+    "open_study": "studies:open_study",
     "optimize": "analysis.optimize:optimize",
     "priors": "priors",
+    "run_study": "studies:run_study",
     "samplers": "samplers",
     "simulate": "models.floral.simulate:simulate",
     "simulate_occupancy": "models.occupancy.simulate:simulate_occupancy",
     "special": "special",
+    "studies": "studies",
 }
 __all__ = list(_PUBLIC)
 

@@ -10,7 +10,9 @@ from floraljax.errors import InputError
 COMMANDS = {
     "demo": "demo:demo",
     "fit": "fit:fit",
+    "occupancy": "occupancy:occupancy",
     "simulate": "simulate:simulate",
+    "study": "study:study",
 }
 
 

@@ -1,0 +1,163 @@
+"""`floraljax study`: run, watch, report and look into a study."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from floraljax.cli import common
+from floraljax.errors import InputError
+
+if TYPE_CHECKING:
+    from floraljax.studies import StudyResults
+    from floraljax.studies.launchers import Launcher
+
+folder_argument = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+
+
+@click.group()
+def study() -> None:
+    """Simulation studies, calibration and prior sweeps, from a TOML file."""
+
+
+@study.command()
+@click.argument("file", metavar="STUDY.toml", type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), help="The study's folder. Default: STUDY-results.")
+@click.option("--dry-run", is_flag=True, help="Estimate fits, time and disk, and store nothing.")
+@click.option("--no-report", is_flag=True, help="Skip report.html.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--slurm", is_flag=True, help="Run as a Slurm job array, with the options below.")
+@click.option("--partition", help="Slurm: the partition.")
+@click.option("--jobs", type=int, help="Slurm: the most jobs in the array. Default: 16.")
+@click.option("--cpus", type=int, help="Slurm: cores per job. Default: 1.")
+@click.option("--gpus", type=int, help="Slurm: GPUs per job. Default: 0.")
+@click.option("--memory", type=int, metavar="GB", help="Slurm: memory per job. Default: 4.")
+@click.option("--time", type=int, metavar="MINUTES", help="Slurm: each job's time limit. Default: 60.")
+@click.option("--requeue", type=int, metavar="TIMES", help="Slurm: requeues at the time limit. Default: 3.")
+@click.option("--sbatch", multiple=True, metavar="NAME=VALUE", help="Slurm: another option. May be repeated.")
+@click.option("--no-wait", is_flag=True, help="Slurm: submit, and return at once.")
+def run(file: Path, out: Path | None, dry_run: bool, no_report: bool, **where: Any) -> None:
+    """Run a study, or finish one that was stopped.
+
+    Exit status: 0 on success, 2 for bad input, 3 if results were written but some fits failed.
+    """
+    from floraljax import studies
+
+    out, launcher = out or Path(f"{file.stem}-results"), _launcher(**where)
+    chosen = studies.Study.read(file)
+    if dry_run:
+        fits, left, seconds, size = studies.forecast(chosen, out)
+        sizes = len(chosen.cells), chosen["replicates"], chosen.fits_per_replicate
+        click.echo("Fits: {:,} (cells: {:,}; replicates: {:,}; fits of each: {:,})".format(fits, *sizes))
+        click.echo(f"Left: {left:,}\nTime: about {_duration(seconds)} on this machine, once compiled")
+        click.echo(f"Disk: about {size / 1e6:,.2f} MB")
+        return
+    try:
+        with common.progress_bar(f"Running {chosen.total_fits:,} fits") as advance:
+            results = studies.run_study(chosen, out, launcher, progress=advance)
+    except (KeyboardInterrupt, OSError):
+        click.echo("\nFinished shards are kept. The same command goes on from there.", err=True)
+        raise
+    if not results.status.complete:
+        click.echo("The jobs are in the queue. Once they end, the same command writes the tables and report.")
+        return
+    _finish(results, not no_report)
+
+
+@study.command()
+@folder_argument
+def status(folder: Path) -> None:
+    """Say how much of a study is done. Safe while it runs."""
+    from floraljax.studies import findings, open_study
+
+    results = open_study(folder)
+    fits, done, failed, shards, damaged = results.status
+    state = "finished" if done == fits else "unfinished"
+    click.echo(
+        f"{results.study['kind'].capitalize()} study, {state}: {done:,} of {fits:,} fits done, {failed:,} failed"
+    )
+    click.echo(f"Shards: {shards:,} stored, {damaged:,} damaged")
+    _say(list(findings.doubts(results)))
+
+
+@study.command()
+@folder_argument
+def report(folder: Path) -> None:
+    """Write the tables and report from what is stored so far."""
+    from floraljax.studies import open_study
+
+    results = open_study(folder)
+    results.write_tables()
+    _finish(results, True)
+
+
+@study.command()
+@folder_argument
+@click.option("--replicate", type=int, required=True, help="The replicate's number, from 1.")
+@click.option("--cell", type=int, help="The cell's number in the tables, if there are several.")
+def rerun(folder: Path, replicate: int, cell: int | None) -> None:
+    """Fit one replicate again, and save its data and all its draws under DIR/reruns."""
+    import pandas as pd
+
+    from floraljax.studies import open_study
+    from floraljax.tables import write_csv
+
+    results = open_study(folder)
+    if cell is None and len(results.study.cells) > 1:
+        raise InputError(f"This study has {len(results.study.cells):,} cells. Choose one, as in --cell 1.")
+    cell = 1 if cell is None else cell
+    fits, refused, truth = results.rerun(replicate, cell)
+    target = folder / "reruns" / f"cell-{cell}_replicate-{replicate}"
+    target.mkdir(parents=True, exist_ok=True)
+    for number, fit in fits.items():
+        fit.save(target / f"fit-{number}.nc")
+    if fits:
+        summaries = pd.concat({number: fit.summary() for number, fit in fits.items()}, names=["fit"])
+        write_csv(summaries.reset_index("fit"), target / "summary.csv")
+    if truth:
+        rows = [(*entry, value) for entry, value in sorted(truth.items())]
+        write_csv(pd.DataFrame(rows, columns=["parameter", "period", "truth"]), target / "truth.csv")
+    failed = refused | {number: "It did not converge." for number, fit in fits.items() if not fit.converged}
+    _say([f"Fit {number} failed. {reason}" for number, reason in sorted(failed.items())])
+    click.echo(f"Results are in {common.plain(target)}")
+    if failed:
+        raise click.exceptions.Exit(common.NOT_CONVERGED)
+
+
+def _launcher(
+    scheduler: str | None, slurm: bool, sbatch: tuple[str, ...], no_wait: bool, **sizes: Any
+) -> Launcher:
+    from floraljax.studies import Dask, Local, Slurm
+
+    given = {name: value for name, value in sizes.items() if value is not None}
+    if slurm and scheduler is not None:
+        raise InputError("Give --slurm or --scheduler, not both.")
+    if slurm:
+        pairs = (text.lstrip("-").partition("=") for text in sbatch)
+        return Slurm(**given, sbatch={name: value or True for name, _, value in pairs}, wait=not no_wait)
+    for name in [*given, *["sbatch"] * bool(sbatch), *["no-wait"] * no_wait]:
+        raise InputError(f"--{name} is an option of Slurm jobs. Add --slurm, or leave it out.")
+    return Local() if scheduler is None else Dask(scheduler)
+
+
+def _finish(results: StudyResults, with_report: bool) -> None:
+    from floraljax.studies import findings
+
+    if with_report:
+        results.report()
+    _say([*findings.answers(results), *findings.doubts(results)])
+    click.echo(f"Results are in {common.plain(results.path)}")
+    if results.status.failed:
+        raise click.exceptions.Exit(common.NOT_CONVERGED)
+
+
+def _say(sentences: list[str]) -> None:
+    for sentence in sentences:
+        click.echo(click.wrap_text(common.plain(sentence), 110, "- ", "  "))
+
+
+def _duration(seconds: float) -> str:
+    size, unit = (3600, "hours") if seconds > 7200 else (60, "minutes") if seconds > 120 else (1, "seconds")
+    return f"{seconds / size:,.0f} {unit}"

@@ -1,0 +1,132 @@
+"""What a study found, and what to doubt, in sentences for the terminal and the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from floraljax.studies import calibration
+from floraljax.studies.study import Study
+from floraljax.tables import counted
+
+if TYPE_CHECKING:
+    from floraljax.studies.results import StudyResults
+
+MOST = 6
+# What users of each model chiefly estimate, of which the first that a study has is its headline.
+HEADLINES = ("cover_mean", "richness", "occ_Intercept")
+
+
+def entry_names(table: pd.DataFrame) -> pd.Series:
+    """Parameters with their periods, as in cover_mean[early]."""
+    return table["parameter"] + ("[" + table["period"] + "]").where(table["period"] != "", "")
+
+
+def names(items: Mapping[int, Mapping[str, Any]], alone: str) -> dict[int, str]:
+    """Cells or fits by the settings in which they differ."""
+    varied = [key for key in next(iter(items.values())) if len({str(one[key]) for one in items.values()}) > 1]
+    return {
+        number: ", ".join(str(one[k]) if k in ("family", "land_use") else f"{k} {one[k]}" for k in varied)
+        or alone
+        for number, one in items.items()
+    }
+
+
+def cell_names(study: Study) -> dict[int, str]:
+    return names(study.cells, "the design")
+
+
+def fit_names(study: Study) -> dict[int, str]:
+    given = study["fit"].keys() & study.model.RIVALS or study["kind"] == "sensitivity"
+    return names(study.fits(1), study.fits(1)[1].get("family", "the model") if given else "the true model")
+
+
+def headline(table: pd.DataFrame) -> pd.DataFrame:
+    present = [
+        name for name in (*HEADLINES, *table["parameter"].unique()) if (table["parameter"] == name).any()
+    ]
+    return table[table["parameter"] == present[0]]
+
+
+def answers(results: StudyResults) -> list[str]:
+    if results.status.done == results.status.failed:
+        return ["No fit has succeeded, so there is nothing to conclude."]
+    kinds = {"recovery": _recovery, "calibration": _calibration, "sensitivity": _sensitivity}
+    return list(kinds[results.study["kind"]](results.study, results.tables))
+
+
+def doubts(results: StudyResults) -> Iterator[str]:
+    fits, done, failed, _, damaged = results.status
+    if done < fits:
+        yield f"UNFINISHED: {done:,} of {fits:,} fits are done. The command that started the study finishes it."
+    if damaged:
+        yield f"{counted(damaged, 'shard')} failed the checksum, and will be computed again."
+    if failed:
+        first = results.tables["failed"].iloc[0]
+        yield (
+            f"{failed:,} of {done:,} fits failed. They take no part in the rates, each of which counts them under "
+            f"'failed'; failed.csv names them all. The first is fit {first['fit']} of replicate "
+            f"{first['replicate']} in cell {first['cell']}. {first['failure']}"
+        )
+
+
+def _first(lines: list[str]) -> list[str]:
+    return lines[:MOST] + [f"The tables have {len(lines) - MOST:,} more."] * (len(lines) > MOST)
+
+
+def _span(values: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.1%}" for value in (values.min(), values.max())))
+
+
+def _recovery(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    rows, fits = headline(tables["performance"].dropna(subset="coverage")), fit_names(study)
+    yield from _first([
+        f"Fitting {fits[fit]}, the 95% intervals of {own['parameter'].iloc[0]} held the truth in "
+        f"{_span(own['coverage'])} of replicates (Monte Carlo error up to {own['coverage_mcse'].max():.1%})."
+        for fit, own in rows.groupby("fit")
+    ])  # fmt: skip
+    if "selection" in tables and len(right := tables["selection"].query("is_true").dropna(subset="chosen")):
+        rates = [f"{name} {_span(own)}" for name, own in right.groupby("criterion", sort=False)["chosen"]]
+        yield f"How often each criterion chose the true model: {', '.join(rates)}."
+
+
+def _calibration(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    table, cells, fits = tables["calibration"], cell_names(study), fit_names(study)
+    word = calibration.verdict(table)
+    rows = table.assign(entry=entry_names(table))[table["verdict"] == word]
+    if word == "miscalibrated":
+        yield f"MISCALIBRATED: {len(rows)} of {len(table)} rank ECDFs leave their band."
+        yield from _first([
+            f"Fitting {fits[row.fit]} to {cells[row.cell]}, {row.entry}: {row.reason}."
+            for row in rows.sort_values("p_value", kind="stable").itertuples()
+        ])  # fmt: skip
+    elif word == "inconclusive":
+        yield f"Inconclusive: no rank ECDF leaves its band, but there are rows with {rows['reason'].iloc[0]}."
+    else:
+        yield f"Calibrated: all {len(table)} rank ECDFs stay within their band. A smaller fault than that is not ruled out."
+
+
+def _sensitivity(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    if "conclusions" in tables:
+        table, fits = tables["conclusions"], fit_names(study)
+        moved = table.assign(entry=entry_names(table))[table["verdict"] == "moves"]
+        unknown = int((table["verdict"] == "unknown").sum())
+        yield (
+            f"Under {counted(int(table['variants'].max()), 'other prior')}, {len(moved)} of {len(table)} estimates move"
+            + f", and {unknown} are unknown as fits failed" * (unknown > 0) + "."
+        )  # fmt: skip
+        yield from _first([
+            f"{row.entry} of {fits[row.fit]}: under {row.most_by}, the median shifts by {row.shift:+.2f} sd and "
+            f"the interval is {row.width_ratio:.2f} times as wide."
+            for row in moved.sort_values("shift", key=abs, ascending=False, kind="stable").itertuples()
+        ])  # fmt: skip
+    if "best_family" in tables and "conclusions" in tables:
+        changed = tables["best_family"].query("changed")["land_use"].unique()
+        yield f"The family with the lowest LOO changes for {', '.join(changed[:MOST]) or 'no land use'}."
+    if "power_scaling" in tables and len(
+        scaled := tables["power_scaling"].dropna(subset="prior_sensitivity")
+    ):
+        flagged = int((scaled["diagnosis"] != "insensitive to the prior").sum())
+        yield f"Power-scaling flags {flagged} of the baseline's {len(scaled)} estimates."

@@ -1,0 +1,186 @@
+"""A study's folder. Everything in it appears whole or not at all, so runs need no lock and may die at will."""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from floraljax.errors import InputError
+from floraljax.files import replacing
+from floraljax.studies import keys, shards
+from floraljax.studies.rows import SCHEMA
+from floraljax.studies.shards import Shard
+from floraljax.studies.study import Study
+
+FORMAT = 1
+FITS_AT_ONCE = 1024
+# A scratch file this old, in seconds, belongs to no live run.
+STALE = 3600
+# What follows from the other keys, and would only repeat their difference.
+DERIVED = dict.fromkeys(("replicates", "variants", "cases"))
+
+
+class Inventory(NamedTuple):
+    stored: list[Shard]
+    damaged: list[Shard]
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self._manifest = self.path / "definition" / "study.json"
+        if not self._manifest.is_file():
+            raise InputError(
+                f"{path} holds no study. Start one with: floraljax study run STUDY.toml --out DIR"
+            )
+        try:
+            self._about = json.loads(self._manifest.read_text("utf-8"))
+            if (found := self._about["format"]) != FORMAT:
+                raise InputError(f"{path} has format {found}, and this floraljax reads {FORMAT}. Upgrade it.")
+            tables = {
+                name: pd.read_parquet(self._table(self.path / "definition", name))
+                for name in self._about["tables"]
+            }
+            self.study = Study.restore(
+                self._about["study"], (tables, self._about["problem"]) if tables else None
+            )
+        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, FileNotFoundError, pa.ArrowInvalid):
+            raise InputError(
+                f"{self._manifest.parent} is damaged. Delete that folder alone and run the study again: the "
+                "shards that belong to the study are kept."
+            ) from None
+
+    @classmethod
+    def claim(cls, path: str | os.PathLike[str], study: Study, outputs: Sequence[str]) -> Self:
+        """The folder of this study: made if it is new, and extended if the study has more replicates."""
+        if not cls.holds_study(path):
+            cls._create(Path(path), study, outputs)
+        folder = cls(path)
+        folder.check_same(study)
+        if study["replicates"] > folder.study["replicates"]:
+            folder.check_version()
+            _write_json(folder._manifest, folder._about | {"study": study.definition})
+        folder.study = study
+        (folder.path / "shards").mkdir(exist_ok=True)
+        return folder
+
+    @staticmethod
+    def holds_study(path: str | os.PathLike[str]) -> bool:
+        return Path(path, "definition", "study.json").exists()
+
+    def check_same(self, study: Study) -> None:
+        changes = list(keys.differences(self.study.definition | DERIVED, study.definition | DERIVED))
+        if not changes and study.fingerprint != self.study.fingerprint:
+            changes = ["its cases or priors are not those that were stored"]
+        if not changes and study["replicates"] < self.study["replicates"]:
+            changes = [f"replicates was {self.study['replicates']} and is now {study['replicates']}"]
+        if changes:
+            raise InputError(
+                f"{self.path} holds another study: {'; '.join(changes)}. Only raising replicates extends a "
+                "study. Undo the change, or choose another folder."
+            )
+
+    def check_version(self) -> None:
+        """Shards of two versions could come from two different models."""
+        if (made := self._about["floraljax"]) != version("floraljax"):
+            raise InputError(
+                f"{self.path} was started by floraljax {made}, and this is {version('floraljax')}. Go on with "
+                "that version, or choose another folder."
+            )
+
+    def has(self, shard: Shard) -> bool:
+        try:
+            return shards.is_intact(self.study, shard, self._shard(shard).read_bytes())
+        except FileNotFoundError:
+            return False
+
+    def put(self, shard: Shard, content: bytes) -> None:
+        if not shards.is_intact(self.study, shard, content):
+            raise OSError(f"{shard.name} was damaged on its way to {self.path}. Run the same command again.")
+        with replacing(self._shard(shard)) as scratch:
+            scratch.write_bytes(content)
+
+    def inventory(self) -> Inventory:
+        found = Inventory([], [])
+        for shard in sorted(filter(None, (Shard.named(file.name) for file in self.path.glob("shards/*")))):
+            (found.stored if shard.cell in self.study.cells and self.has(shard) else found.damaged).append(
+                shard
+            )
+        return found
+
+    def tidy(self, damaged: Sequence[Shard]) -> None:
+        """Remove shards that are still damaged, and the scratch files of runs that were killed."""
+        for shard in damaged:
+            if not self.has(shard):
+                self._shard(shard).unlink(missing_ok=True)
+        for scratch in self.path.glob(f"shards/.{'?' * 32}.part"):
+            with suppress(FileNotFoundError):
+                if time.time() - scratch.stat().st_mtime > STALE:
+                    scratch.unlink()
+
+    def blocks(self, stored: Sequence[Shard], draws: bool = False) -> Iterator[tuple[int, pd.DataFrame]]:
+        """A cell's number and some of its rows, in order, each replicate once though shards may overlap.
+
+        Blocks begin at fixed replicates, so sums over them come out the same however the shards were cut.
+        """
+        size = max(FITS_AT_ONCE // self.study.fits_per_replicate, 1)
+        pieces, reached = defaultdict(list), dict.fromkeys(self.study.cells, 0)
+        for shard in sorted(stored):
+            first, last = max(shard.first, reached[shard.cell] + 1), min(shard.last, self.study["replicates"])
+            for start in range(first - (first - 1) % size, last + 1, size) if first <= last else ():
+                pieces[shard.cell, start].append((shard, max(first, start), min(last, start + size - 1)))
+            reached[shard.cell] = max(reached[shard.cell], last)
+        columns = [name for name in SCHEMA.names if draws or name != "draws"]
+        for (cell, _), parts in pieces.items():
+            yield cell, pa.concat_tables(self._rows(*part, columns) for part in parts).to_pandas()
+
+    def _rows(self, shard: Shard, first: int, last: int, columns: list[str]) -> pa.Table:
+        with pq.ParquetFile(self._shard(shard)) as file:
+            table = file.read(columns, use_threads=False)
+        return table.filter(pc.is_in(table["replicate"], pa.array(range(first, last + 1), pa.int32())))
+
+    def _shard(self, shard: Shard) -> Path:
+        return self.path / "shards" / shard.name
+
+    @staticmethod
+    def _table(definition: Path, name: str) -> Path:
+        return definition / f"{Path(name).name}.parquet"
+
+    @classmethod
+    def _create(cls, path: Path, study: Study, outputs: Sequence[str]) -> None:
+        """Renaming a folder onto one that has files fails, so of two runs that start together one wins."""
+        if not next(folder for folder in (path, *path.resolve().parents) if folder.exists()).is_dir():
+            raise InputError(f"{path} cannot be a folder, as a file is in its way. Choose another.")
+        present = [name for name in outputs if (path / name).exists()]
+        if present and not any(Shard.named(file.name) for file in path.glob("shards/*")):
+            raise InputError(f"{path} holds no study, but has {', '.join(present)}. Choose another folder.")
+        path.mkdir(parents=True, exist_ok=True)
+        tables, problem = study.survey or ({}, None)
+        about = {"format": FORMAT, "floraljax": version("floraljax"), "study": study.definition}
+        with TemporaryDirectory(".part", ".", path) as parent:
+            (scratch := Path(parent, "definition")).mkdir()
+            for name, table in tables.items():
+                with replacing(cls._table(scratch, name)) as file:
+                    table.to_parquet(file)
+            _write_json(scratch / "study.json", about | {"tables": list(tables), "problem": problem})
+            try:
+                scratch.rename(path / "definition")
+            except OSError:
+                if not cls.holds_study(path):
+                    raise
+
+
+def _write_json(path: Path, content: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(content, indent=1) + "\n", "utf-8")

@@ -1,0 +1,103 @@
+"""Running shards on a Dask cluster. Workers send back bytes, so they need no shared file system."""
+
+import os
+import pickle
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from itertools import count, islice
+from typing import Any
+
+import jax
+
+from floraljax import engine
+from floraljax.errors import InputError
+from floraljax.studies import shards
+from floraljax.studies.folder import Folder
+from floraljax.studies.launchers.extra import require
+from floraljax.studies.launchers.local import has_gpu
+from floraljax.studies.shards import Shard
+
+# Shards handed to the scheduler at once. The spare ones let an adaptive cluster see that there is work.
+PER_THREAD, SPARE = 2, 64
+_claiming = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Dask:
+    """`scheduler` is the address of a running scheduler, or a `distributed.Client`, which is left open."""
+
+    scheduler: Any
+
+    def __post_init__(self) -> None:
+        require("distributed")
+        if not self.scheduler:
+            raise InputError("Give the address of a Dask scheduler, such as tcp://127.0.0.1:8786.")
+
+    def __call__(self, folder: Folder, runs: Sequence[Shard], progress: engine.Progress) -> None:
+        distributed = require("distributed")
+        with self._connect() as client:
+            gpu = any(answer is True for answer in client.run(has_gpu, on_error="ignore").values())
+            todo = iter(shards.cut(folder.study, runs, sum(client.nthreads().values()), gpu))
+            study, flying = pickle.dumps(folder.study), {}
+            arriving = distributed.as_completed(loop=client.loop)
+
+            def top_up() -> None:
+                room = PER_THREAD * sum(client.nthreads().values()) + SPARE - len(flying)
+                for shard in islice(todo, max(room, 0)):
+                    future = client.submit(_work, version("floraljax"), study, *shard, pure=False)
+                    flying[future] = shard
+                    arriving.add(future)
+
+            try:
+                top_up()
+                for future in arriving:
+                    folder.put(flying[future], future.result())
+                    progress(len(flying.pop(future).replicates))
+                    top_up()
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                raise OSError(f"The cluster lost a shard: {error} Run the same command again.") from error
+            finally:
+                for future in flying:
+                    future.release()
+
+    def _connect(self) -> AbstractContextManager[Any]:
+        if not isinstance(self.scheduler, str):
+            return nullcontext(self.scheduler)
+        try:
+            return require("distributed").Client(self.scheduler, set_as_default=False)
+        except ValueError as error:
+            raise InputError(f"{self.scheduler!r} is not the address of a scheduler: {error}") from None
+
+
+def own_device() -> Any:
+    """In a worker, a device that no other worker on its machine has, while there are enough."""
+    with _claiming:
+        return _claim()[0]
+
+
+@cache
+def _claim() -> tuple[Any, Any]:
+    """The device, and the lock that reserves it. The scheduler frees the lock of a worker that is lost."""
+    found = jax.local_devices()
+    if len(found) == 1:
+        return found[0], None
+    # dask-cuda shows each worker all the GPUs, in an order of its own.
+    if len(names := os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")) == len(found):
+        found = [found[names.index(name)] for name in sorted(names)]
+    distributed = require("distributed")
+    locks = (distributed.Lock(f"floraljax {distributed.get_worker().ip} {slot}") for slot in count())
+    slot, lock = next((slot, lock) for slot, lock in enumerate(locks) if lock.acquire(blocking=False))
+    return found[slot % len(found)], lock
+
+
+def _work(wanted: str, study: bytes, *place: int) -> bytes:
+    if version("floraljax") != wanted:
+        raise InputError(f"A worker has floraljax {version('floraljax')}. Install {wanted} on every worker.")
+    # Dask decides how many threads work, and a task of `spread` keeps to its one.
+    tasks = [lambda: shards.compute(pickle.loads(study), Shard(*place)), bytes]
+    with jax.default_device(own_device()):
+        return engine.spread(lambda task: task(), tasks)[0]

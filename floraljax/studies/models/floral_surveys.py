@@ -1,0 +1,153 @@
+"""The replicates of one cell of a floral design: their truths, their cover, and how it is recorded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from floraljax import engine
+from floraljax.errors import InputError, check_choice
+from floraljax.models.floral import simulate
+from floraljax.models.floral.likelihood import Parameters
+from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION, describe
+from floraljax.models.floral.problem import FloralCover
+from floraljax.models.floral.survey import KINDS, Survey
+from floraljax.models.floral.survey.classes import SCALES
+from floraljax.studies.models import Truth
+
+# Cover closer than this to 0 or 1 has too few digits to be an exact value, so it is recorded as an interval.
+FLOOR, CEILING = 1e-30, 1 - 1e-10
+SITES_AT_ONCE = 512
+TRIES = 10_000
+
+
+class Fieldwork:
+    """A cell's sites and visits, and its way of recording cover."""
+
+    def __init__(self, cell: Mapping[str, Any]) -> None:
+        self.cell = cell
+        self.design = simulate._design(cell["family"], cell["sites"], cell["visits"])
+        count = len(self.design.groups)
+        self.periods = tuple(simulate.SEASONS.get(count, [f"p{n + 1}" for n in range(count)]))
+        self.missing = simulate._numbers("missing", cell.get("missing", 0), 1, 0, 1)[0]
+        self.limit = max(float(simulate._numbers("limit", cell.get("limit", 0), 1, 0, 0.5)[0]), FLOOR)
+        self.edges = _edges(cell.get("classes", "none"))
+
+    def stated_truth(self) -> Parameters:
+        cell, count = self.cell, len(self.periods)
+        shapes = simulate._shapes(
+            count, cell.get("cover_mean"), cell.get("cover_mode"), cell["concentration"]
+        )
+        return Parameters(*shapes, *simulate._taus(self.design, cell["tau_within"], cell.get("tau_between")))
+
+    def draw(
+        self, replicates: range, words: Callable[[int], np.ndarray], truth: Callable[[int], Parameters]
+    ) -> tuple[np.ndarray, list[Truth]]:
+        """Cover as (replicate, site, visit), NaN where a visit is missed, and each replicate's truth.
+
+        A replicate always has the same lane in a launch of the same width, so no bit of it depends on how the
+        study is cut into shards. Sites are padded so that cells share a program.
+        """
+        padded = self.design._replace(sites=max(32, 2 ** (self.design.sites - 1).bit_length()))
+        width = max(SITES_AT_ONCE // padded.sites, 1)
+        covers, truths = [], []
+        for first in range(replicates[0] - (replicates[0] - 1) % width, replicates.stop, width):
+            lanes = range(first, first + width)
+            given = jax.tree.map(lambda *leaves: np.array(leaves), *map(truth, lanes))
+            cover, luck, named = engine.call(_draw, padded, np.array([words(n) for n in lanes]), given)
+            if np.isnan(cover).any():
+                raise InputError(f"Cover cannot be simulated from truths as extreme as those of {self.cell}.")
+            wanted = [lane for lane, number in enumerate(lanes) if number in replicates]
+            covers.append(np.where(luck < self.missing, np.nan, cover)[wanted, : self.design.sites])
+            truths += [self._truth({name: values[lane] for name, values in named.items()}) for lane in wanted]
+        return np.concatenate(covers), truths
+
+    def survey(self, cover: np.ndarray, names: Sequence[str]) -> Survey:
+        """`cover` as it is recorded, with a land use for each replicate."""
+        use, site, visit = np.indices(cover.shape).reshape(3, -1)
+        kind, lower, upper = self._recorded(cover.ravel())
+        groups, sites = self.design.groups, self.design.sites
+        labels = {
+            "site": ([f"s{n + 1:0{len(str(sites))}}" for n in range(sites)], site),
+            "land_use": (names, use),
+            "period": (np.repeat(self.periods, groups), visit),
+            "visit": ([str(n + 1) for size in groups for n in range(size)], visit),
+            "kind": (KINDS, kind),
+        }
+        text = {key: pd.array(list(values), "str").take(codes) for key, (values, codes) in labels.items()}
+        return Survey(pd.DataFrame(text | {"lower": lower, "upper": upper}), self.periods)
+
+    def full_survey(self) -> Survey:
+        """A survey of this design with no zero or missing visit, whose values mean nothing."""
+        shape = 1, min(self.design.sites, 2), sum(self.design.groups)
+        return self.survey(np.full(shape, 0.5), ["simulated"])
+
+    def _recorded(self, cover: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = np.stack([np.full(len(cover), KINDS.index("exact")), cover, cover], axis=1)
+        found[cover > CEILING] = KINDS.index("full"), 1, 1
+        if self.edges is not None:
+            place = np.searchsorted(self.edges[1:-1], cover, "right")
+            lower = np.maximum(self.edges[place], self.limit * (self.limit > FLOOR))
+            found = np.stack(
+                [np.full(len(cover), KINDS.index("class")), lower, self.edges[place + 1]], axis=1
+            )
+        if self.edges is None or self.limit > FLOOR:
+            found[cover < self.limit] = KINDS.index("zero"), 0, 0
+        found[np.isnan(cover)] = KINDS.index("missing"), 0, 1
+        return found[:, 0].astype(int), found[:, 1], found[:, 2]
+
+    def _truth(self, named: dict[str, np.ndarray]) -> Truth:
+        values = {("tau_between", ""): float(named["tau_between"])}
+        for name in named.keys() - {"tau_between"}:
+            values |= {(name, p): value for p, value in zip(self.periods, named[name].tolist(), strict=True)}
+        if len(shared := set(named["tau_within"][np.array(self.design.groups) > 1])) == 1:
+            values["tau_within", ""] = float(shared.pop())
+        return Truth(values)
+
+
+def from_priors(problem: FloralCover, random: np.random.Generator) -> Parameters:
+    """A draw from the prior of a problem's first case, by quantiles and rejection: not as the sampler has it."""
+    case = problem.cases[0]
+    model: Any = case.model
+    coordinates, margin, count = problem.coordinates(case), MARGINS[model.margin], len(model.groups)
+    repeated = np.array(model.groups) > 1
+    for _ in range(TRIES):
+        values = np.array([one.prior.quantile(random.random()) for one in coordinates])
+        centre, total, within, last = np.split(values, [count, 2 * count, 2 * count + model.within])
+        lowest = within.min() if model.within else last.sum()
+        between = last[0] * (lowest if model.within and model.as_ratio else 1) if model.between else lowest
+        taus = np.full(count, between if model.per_period else lowest)
+        taus[repeated] = within if model.within else between
+        inside = (centre > 0) & (centre < 1) & (total > 2 * margin.floor) & (total < MAX_CONCENTRATION)
+        inside &= (between >= 0) & (between <= taus) & (taus < (model.family.max_tau or 1))
+        weighted = model.triangle and model.within and model.between and model.as_ratio
+        if inside.all() and (not weighted or random.random() < lowest):
+            return Parameters(*margin.shapes(centre, total), taus, np.asarray(between))
+    raise InputError("The priors put almost no mass on values that the model allows. Widen or move them.")
+
+
+def _draw(design: simulate.Design, words: Array, truth: Parameters) -> tuple[Array, Array, dict[str, Array]]:
+    """Cover, a uniform number for each visit, and the truth by name, for several replicates."""
+    key = partial(jax.random.wrap_key_data, impl="threefry2x32")
+    cover = jax.vmap(partial(simulate.draw_cover, design))(key(words[:, :2]), truth)
+    luck = jax.vmap(partial(jax.random.uniform, shape=cover.shape[1:]))(key(words[:, 2:]))
+    taus = {"tau_within": truth.tau_within, "tau_between": truth.tau_between}
+    return cover, luck, describe(*truth[:2]) | taus
+
+
+def _edges(classes: str | list[float]) -> np.ndarray | None:
+    """The bounds of the cover classes, from 0 to 1. A named scale is taken without its subclasses."""
+    if isinstance(classes, str):
+        check_choice("scale of classes", classes, ["none", *SCALES])
+        if classes == "none":
+            return None
+        return np.unique([0, 1, *(x for key, ends in SCALES[classes].items() if key.isdigit() for x in ends)])
+    edges = [0, *(edge for edge in classes if edge not in (0, 1)), 1]
+    if len(edges) < 3 or any(low >= high for low, high in pairwise(edges)):
+        raise InputError(f"classes needs rising proportions, such as [0.01, 0.05, 0.25], not {classes}.")
+    return np.array(edges, float)

@@ -1,0 +1,61 @@
+"""Sensitivity to a small change in the power of the prior or the likelihood (Kallioinen et al. 2024).
+
+The measure and its threshold are ArviZ's. A power of a uniform prior is the same prior, so this says nothing
+of uniform priors, whose bounds a study moves instead.
+"""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from floraljax import engine
+from floraljax.priors import Beta, Prior, Uniform
+from floraljax.results import Fit
+from floraljax.results.pareto import leave_one_out
+from floraljax.studies.models import StudyModel
+
+COLUMNS = ["prior_sensitivity", "likelihood_sensitivity", "power_pareto_k"]
+POWERS = 0.99, 1.01
+THRESHOLD = 0.05
+
+
+def sensitivities(model: StudyModel, fit: Fit[Any], draws: np.ndarray) -> dict[str, np.ndarray]:
+    """The `COLUMNS` for each row of `draws`, which are those of `fit`, a single case in one chain."""
+    from arviz_stats.base import array_stats
+
+    shaped = [(prior, x) for prior, x in model.prior_draws(fit) if not _is_flat(prior)]
+    logs = {"likelihood": model.log_likelihood(fit)}
+    if shaped:
+        logs["prior"] = np.sum([engine.call(_log_density, None, *pair) for pair in shaped], axis=0)
+    found = {name: np.full(len(draws), np.nan) for name in COLUMNS}
+    for name, log_density in logs.items():
+        weights = [np.exp(array_stats.power_scale_lw(log_density, power))[None] for power in POWERS]
+        for row in np.flatnonzero(np.ptp(draws, axis=1)):
+            found[f"{name}_sensitivity"][row] = array_stats.power_scale_sense(
+                draws[row][None], *(weight / weight.sum() for weight in weights), *POWERS
+            )
+    # Leaving out a likelihood L weights the draws by 1 / L.
+    inverse_weights = np.array([(1 - power) * values for values in logs.values() for power in POWERS])
+    found["power_pareto_k"][:] = leave_one_out(inverse_weights)[1].max()
+    return found
+
+
+def diagnosis(prior: float, likelihood: float, pareto_k: float) -> str:
+    if np.isnan(likelihood):
+        return "not measured: the parameter is constant"
+    if pareto_k > 0.7:
+        return "unreliable: refit under other priors"
+    if np.isnan(prior):
+        return "every prior is uniform: see the moved bounds"
+    if prior < THRESHOLD:
+        return "insensitive to the prior"
+    return "prior and data may conflict" if likelihood >= THRESHOLD else "strong prior, weak data"
+
+
+def _is_flat(prior: Prior) -> bool:
+    return isinstance(prior, Uniform) or prior == Beta(1.0, 1.0)
+
+
+def _log_density(_: None, prior: Prior, draws: Array) -> Array:
+    return prior.log_density(draws)

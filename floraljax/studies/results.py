@@ -1,0 +1,148 @@
+"""Running a study, and reading what it has stored."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from floraljax import engine
+from floraljax.results import Fit
+from floraljax.studies import calibration, keys, recovery, sensitivity, shards
+from floraljax.studies.fitting import fit_replicates
+from floraljax.studies.folder import Folder
+from floraljax.studies.launchers import Launcher, Local
+from floraljax.studies.study import Study
+from floraljax.tables import write_csv
+
+ANALYSES: dict[str, Any] = {"recovery": recovery, "calibration": calibration, "sensitivity": sensitivity}
+FAILED = ["cell", "replicate", "fit", "failure"]
+
+
+class Status(NamedTuple):
+    """Counts of fits, of which the `failed` are among the `done`, and of shards."""
+
+    fits: int
+    done: int
+    failed: int
+    shards: int
+    damaged: int
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.fits
+
+
+class Rerun(NamedTuple):
+    """One replicate's fits by their numbers, with all their draws, and the reason for each that was refused."""
+
+    fits: dict[int, Fit[Any]]
+    refused: dict[int, str]
+    truth: Mapping[tuple[str, str], float]
+
+
+def run_study(
+    study: Study | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    launcher: Launcher | None = None,
+    *,
+    progress: engine.Progress | None = None,
+) -> "StudyResults":
+    """Run what the folder `out` still lacks of a study or study file, and write its tables there.
+
+    `launcher` is `Local()`, the default, `Dask(address)` or `Slurm(...)`. `progress` is called, from several
+    threads, with each share of the study done.
+    """
+    study = study if isinstance(study, Study) else Study.read(study)
+    outputs = [f"{name}.csv" for name in (*ANALYSES[study["kind"]].TABLES, "failed")]
+    folder = Folder.claim(out, study, [*outputs, "report.html", "definition"])
+    stored, damaged = folder.inventory()
+    folder.tidy(damaged)
+    total, report = len(study.cells) * study["replicates"], progress or (lambda share: None)
+    runs = list(shards.gaps(study, stored))
+    report(1 - sum(len(run.replicates) for run in runs) / total)
+    if runs:
+        folder.check_version()
+        (launcher or Local())(folder, runs, lambda replicates: report(replicates / total))
+    results = StudyResults(folder)
+    if results.status.complete:
+        results.write_tables()
+    return results
+
+
+def open_study(path: str | os.PathLike[str]) -> "StudyResults":
+    """What the study in that folder has stored so far."""
+    return StudyResults(Folder(path))
+
+
+class StudyResults:
+    """The shards that a folder held when this was made."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.study, self.path = folder.study, folder.path
+        self._folder, self._inventory = folder, folder.inventory()
+
+    def __repr__(self) -> str:
+        fits, done, failed, *_ = self.status
+        return f"<StudyResults: {self.study['kind']}, {done:,} of {fits:,} fits done, {failed:,} failed>"
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By the names of their CSV files. `failed` names each fit that was refused or did not converge."""
+        failures = []
+
+        def noting(cell: int, block: pd.DataFrame) -> tuple[int, pd.DataFrame]:
+            if len(failed := block.loc[block["failure"] != "", FAILED[1:]].drop_duplicates()):
+                failures.append(recovery.labelled(self.study, cell, failed))
+            return cell, block
+
+        blocks = (noting(*pair) for pair in self._folder.blocks(self._inventory.stored))
+        found = ANALYSES[self.study["kind"]].tables(self.study, blocks)
+        failed = pd.concat(failures) if failures else pd.DataFrame(columns=FAILED)
+        return found | {"failed": failed.sort_values(FAILED[:3]).reset_index(drop=True)}
+
+    @property
+    def status(self) -> Status:
+        study, (stored, damaged) = self.study, self._inventory
+        lacking = sum(len(run.replicates) for run in shards.gaps(study, stored)) * study.fits_per_replicate
+        failed = len(self.tables["failed"])
+        return Status(study.total_fits, study.total_fits - lacking, failed, len(stored), len(damaged))
+
+    def estimates(self, cell: int | None = None) -> pd.DataFrame:
+        """A row per replicate, fit, parameter and period, of one cell or all. Unlike the tables, this grows."""
+        if cell is not None:
+            keys.whole("cell", cell, 1, len(self.study.cells))
+        stored = [shard for shard in self._inventory.stored if cell in (None, shard.cell)]
+        blocks = self._folder.blocks(stored, draws=self.study["keep_draws"] > 0)
+        parts = [
+            recovery.labelled(self.study, number, block.drop(columns="cell")) for number, block in blocks
+        ]
+        if not parts:
+            return pd.DataFrame(columns=FAILED)
+        return pd.concat(parts).sort_values(FAILED[:3], kind="stable").reset_index(drop=True)
+
+    def rerun(self, replicate: int, cell: int = 1) -> Rerun:
+        """Fit one replicate again, to the draws that the study had."""
+        keys.whole("cell", cell, 1, len(self.study.cells))
+        keys.whole("replicate", replicate, 1, self.study["replicates"])
+        self._folder.check_version()
+        fitted, refused = fit_replicates(self.study, cell, range(replicate, replicate + 1))
+        pairs = [pair for fits, trials in fitted for pair in zip(trials, fits, strict=True)]
+        truth = [*(trial for trial, _ in pairs), *(one.trial for one in refused)][0].truth.values
+        fits = {trial.fit: fit for trial, fit in sorted(pairs, key=lambda pair: pair[0].fit)}
+        return Rerun(fits, {one.trial.fit: one.reason for one in refused}, truth)
+
+    def write_tables(self) -> list[Path]:
+        for name, table in self.tables.items():
+            write_csv(table, self.path / f"{name}.csv")
+        return [self.path / f"{name}.csv" for name in self.tables]
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write the report, by default as report.html in the study's folder."""
+        from floraljax.studies.report import page
+
+        target = self.path / "report.html" if path is None else Path(path)
+        page(self).write(target)
+        return target

@@ -1,0 +1,88 @@
+"""A shard is a run of one cell's replicates: the unit of work, and a Parquet file that vouches for itself."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from floraljax.studies import rows
+from floraljax.studies.study import Study
+
+# The most work in a shard, in the units of `StudyModel.cost`: a few seconds of a core, or a GPU's fill.
+CPU_WORK, GPU_WORK = 128, 4096
+SHARDS_PER_WORKER = 4
+_KEY, _BLANK = b"floraljax.sha256", b"0" * 64
+
+
+class Shard(NamedTuple):
+    cell: int
+    first: int
+    last: int
+
+    @classmethod
+    def named(cls, name: str) -> "Shard | None":
+        found = re.fullmatch(r"cell-([0-9]+)_replicates-([0-9]+)-([0-9]+)\.parquet", name)
+        shard = found and cls(*map(int, found.groups()))
+        return shard if shard and shard.name == name else None
+
+    @property
+    def name(self) -> str:
+        return f"cell-{self.cell:06}_replicates-{self.first:08}-{self.last:08}.parquet"
+
+    @property
+    def replicates(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+def compute(study: Study, shard: Shard) -> bytes:
+    """The shard's file."""
+    return encode(study, shard, rows.compute(study, shard.cell, shard.replicates))
+
+
+def encode(study: Study, shard: Shard, table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, table.schema, compression="zstd", store_schema=False) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({_KEY: _BLANK})
+    return _signed(study, shard, sink.getvalue().to_pybytes())
+
+
+def is_intact(study: Study, shard: Shard, content: bytes) -> bool:
+    """Whether `content` is, to the bit, what was written for this shard of this study."""
+    return _KEY in content and _signed(study, shard, content) == content
+
+
+def _signed(study: Study, shard: Shard, content: bytes) -> bytes:
+    """With its checksum filled in. Parquet's own checksums leave out the footer, and the file's identity."""
+    start = content.rindex(_KEY) + len(_KEY) + 2  # Two bytes give the value's type and length.
+    before, after = content[:start], content[start + len(_BLANK) :]
+    digest = hashlib.sha256(study.fingerprint + shard.name.encode() + before + after)
+    return before + digest.hexdigest().encode() + after
+
+
+def gaps(study: Study, stored: Iterable[Shard]) -> Iterator[Shard]:
+    """The runs of replicates that no stored shard holds."""
+    next_in = dict.fromkeys(study.cells, 1)
+    beyond = study["replicates"] + 1
+    for shard in sorted([*stored, *(Shard(cell, beyond, beyond) for cell in study.cells)]):
+        if next_in[shard.cell] < min(shard.first, beyond):
+            yield Shard(shard.cell, next_in[shard.cell], min(shard.first, beyond) - 1)
+        next_in[shard.cell] = max(next_in[shard.cell], shard.last + 1)
+
+
+def cut(study: Study, runs: Sequence[Shard], workers: int, gpu: bool) -> list[Shard]:
+    """Shards small enough to lose and to share out. No result depends on where the cuts fall.
+
+    Cells take turns, so that a study that is stopped early has some of each.
+    """
+    share = sum(len(run.replicates) for run in runs) / (max(workers, 1) * (1 if gpu else SHARDS_PER_WORKER))
+    shards = []
+    for cell, first, last in runs:
+        room = (GPU_WORK if gpu else CPU_WORK) / (study.model.cost(study, cell) * study.fits_per_replicate)
+        size = 2 ** (int(max(min(room, share), 1)).bit_length() - 1)
+        starts = range(first - (first - 1) % size, last + 1, size)
+        shards += [Shard(cell, max(start, first), min(start + size - 1, last)) for start in starts]
+    return sorted(shards, key=lambda shard: (shard.first, shard.cell))
