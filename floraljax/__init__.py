@@ -26,12 +26,14 @@ _PUBLIC = {
     "occupancy": "models.occupancy.problem:occupancy",
     "open_study": "studies:open_study",
     "optimize": "analysis.optimize:optimize",
+    "plots": "plots",
     "priors": "priors",
     "run_study": "studies:run_study",
     "samplers": "samplers",
     "simulate": "models.floral.simulate:simulate",
     "simulate_occupancy": "models.occupancy.simulate:simulate_occupancy",
     "special": "special",
+    "write_report": "report:write_report",
     "studies": "studies",
 }
 __all__ = list(_PUBLIC)

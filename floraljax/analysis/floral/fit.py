@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from floraljax.analysis.floral import comparison, experts, notes, pointwise
+from floraljax.analysis.floral import answers, checks, comparison, experts, notes, pointwise
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.problem import FloralCover
 from floraljax.results import Fit
@@ -86,6 +86,12 @@ class FloralFit(Fit[FloralCover]):
     def site_scores(self) -> pd.DataFrame:
         """Each site's leave-one-out score and Pareto k, under each family."""
         return comparison.site_scores(self)
+
+    predict = answers.predict
+    new_sites = answers.new_sites
+    contrasts = answers.contrasts
+    shapes = answers.shapes
+    checks = checks.checks
 
     def log_likelihood(self) -> np.ndarray:
         """Each site's log-likelihood at each draw of a single case, as (chain, draw, site)."""

@@ -1,0 +1,110 @@
+"""Posterior predictive checks: does the survey look like the surveys that its fit would give?
+
+Each statistic of the real survey is set against the same statistic of simulated surveys, which have its
+design, its missing visits and its way of recording (Gelman, Meng and Stern 1996).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.analysis.floral.concordance import Concordance
+from floraljax.analysis.floral.estimate import Estimate, estimates
+from floraljax.analysis.floral.replicates import Recording, check_count, observed, period_columns, replicate
+from floraljax.errors import InputError
+from floraljax.models.floral.land_use import LandUse
+
+if TYPE_CHECKING:
+    from floraljax.analysis.floral.fit import FloralFit
+
+SURVEYS = 500
+# A larger land use is checked on a random sample of its sites, with about this many visits.
+VISITS = 1000
+# A land use has a dozen checks or more, so the usual 0.05 would often cry wolf.
+SUSPECT = 0.02
+LABELS = ["land_use", "family", "statistic", "period", "other_period"]
+COLUMNS = [*LABELS, "observed", "expected", "lower", "upper", "p_value", "suspect", "sites", "converged"]
+
+type Statistic = tuple[str, str | None, str | None, np.ndarray]
+
+
+def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0) -> pd.DataFrame:
+    """A row per land use and statistic, under the land use's best family.
+
+    statistic: a period's `mean`, `median`, `sd` and `maximum` of cover, and its share of `zeros` (which takes in
+        a lowest class such as "<1%"); Kendall's `tau_within` a period and `tau_between` two; and `tau_gap`,
+        the first less the second over all periods, which the nesting keeps from being negative.
+    expected, lower, upper: the median and central 95% of the simulated `surveys`.
+    p_value: two-sided. It is `suspect` below 0.02.
+    sites: how many were used. Of a large land use that is a random sample, unless you ask for more.
+    """
+    if sites is not None:
+        check_count("sites", sites, 1, 1)
+    rows = []
+    for name, estimate in estimates(fit).items():
+        if estimate.use.periods:
+            cover = real_and_simulated(estimate, surveys, sites, seed)
+            label, last = (name, estimate.best.cases[0].label["family"]), (cover.shape[1], estimate.converged)
+            for *what, values in [*_margins(estimate.use, cover), *_taus(estimate.use, cover)]:
+                if verdict := _judge(values[0], values[1:][~np.isnan(values[1:])]):
+                    rows.append((*label, *what, *verdict, *last))
+    return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(LABELS, "str"))
+
+
+def real_and_simulated(
+    estimate: Estimate, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0
+) -> np.ndarray:
+    """Recorded cover as (1 + surveys, sites, visits): the real survey, and then the simulated ones."""
+    use, rng = estimate.use, estimate.rng("checks", seed)
+    real = observed(use, rng, sites or VISITS // sum(use.groups) + 1)
+    check_count("surveys", surveys, 20, real.size)
+    if estimate.fit.problem.settings.prior_only:
+        raise InputError("A fit of the prior alone ignores the data, so it cannot be checked against them.")
+    simulated = np.where(np.isnan(real), np.nan, replicate(estimate.best, rng, surveys, len(real)))
+    return Recording.of(use)(np.concatenate([real[None], simulated]))
+
+
+def _margins(use: LandUse, cover: np.ndarray) -> Iterator[Statistic]:
+    lowest = Recording.of(use).value[0]
+    for period, columns in zip(use.periods, period_columns(use), strict=True):
+        values = cover[..., columns][:, ~np.isnan(cover[0, :, columns])]
+        if values.size:
+            yield "mean", period, None, values.mean(1)
+            yield "zeros", period, None, (values <= lowest).mean(1)
+        if values.shape[1] > 2:
+            yield "median", period, None, np.median(values, axis=1)
+            yield "sd", period, None, values.std(1, ddof=1)
+            yield "maximum", period, None, values.max(1)
+
+
+def _taus(use: LandUse, cover: np.ndarray) -> Iterator[Statistic]:
+    if cover.shape[1] < 3:
+        return
+    periods = dict(zip(use.periods, Concordance.of_periods(cover, period_columns(use)), strict=True))
+    within = {name: period.within() for name, period in periods.items()}
+    between = {(one, two): periods[one].between(periods[two]) for one, two in combinations(periods, 2)}
+    for name, sums in within.items():
+        yield "tau_within", name, None, _quotient(sums)
+    for pair, sums in between.items():
+        yield "tau_between", *pair, _quotient(sums)
+    if between:
+        yield "tau_gap", None, None, _quotient(sum(within.values())) - _quotient(sum(between.values()))
+
+
+def _quotient(sums: Any) -> np.ndarray:
+    return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
+
+
+def _judge(real: float, simulated: np.ndarray) -> tuple[Any, ...]:
+    """Nothing where the statistic does not exist, as tau does not when all values are tied."""
+    if np.isnan(real) or len(simulated) < 10:
+        return ()
+    equal = np.isclose(simulated, real, rtol=1e-9, atol=0)
+    beyond = min(np.sum(equal | (simulated < real)), np.sum(equal | (simulated > real)))
+    p_value = min(1.0, 2 * (beyond + 1) / (len(simulated) + 1))
+    return real, *np.quantile(simulated, [0.5, 0.025, 0.975]), p_value, p_value < SUSPECT

@@ -1,0 +1,187 @@
+"""Draws from a nested copula in NumPy, by frailties (McNeil 2008; Hofert 2011).
+
+Checks and figures need a survey for each of hundreds of posterior draws. `copulas.sample` would compile for
+every design and solve for every value; this compiles nothing for a design and solves nothing.
+
+A site has a frailty V, whose Laplace transform is the outer generator. Given V, a period has a frailty W with
+transform exp(-V phi_between(psi_within(t))), and a visit is psi_within(E / W) for an exponential E. Frailties
+overflow at strong dependence, so each is held as its logarithm. Very long sums are replaced by their limits,
+which moves the copula by about 0.001 at most.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jax import Array
+from numpy.random import Generator
+from scipy import special
+
+from floraljax import engine
+from floraljax.copulas.family import Family
+from floraljax.copulas.registry import DEPENDENT
+
+# Taus are kept this share of their range from its ends, where rejection stalls.
+EDGE = 0.002
+MOST_PIECES, MOST_TERMS = 32, 256
+# Below this x, log(1 - exp(-e^x)) and log(log(1 + e^x)) are x to double precision.
+TINY = -36.0
+
+
+class Frailty(NamedTuple):
+    """log V from theta; log W from log V and the thetas between and within; and psi from log t and theta."""
+
+    site: Callable[[Generator, np.ndarray], np.ndarray]
+    period: Callable[[Generator, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    psi: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def draw_uniforms(
+    rng: Generator, family: Family, groups: tuple[int, ...], within: np.ndarray, between: np.ndarray
+) -> np.ndarray:
+    """u as (sites, visits), the periods in order, from each site's taus: (sites, periods) and (sites,)."""
+    if not family.max_tau:
+        return rng.random((len(between), sum(groups)))
+    frailty = FRAILTIES[type(family)]
+    outer, inner = _theta(family, between), _theta(family, within)
+    sites = frailty.site(rng, outer)
+    periods = [frailty.period(rng, sites, outer, np.maximum(theta, outer)) for theta in inner.T]
+    log_t = _log_exponential(rng, (len(sites), sum(groups))) - np.transpose(periods).repeat(groups, axis=1)
+    u = frailty.psi(log_t, inner.repeat(groups, axis=1)).clip(0, 1)
+    return 1 - u if family.survival else u
+
+
+def _theta(family: Family, tau: np.ndarray) -> np.ndarray:
+    share = np.clip(tau / family.max_tau, EDGE, 1 - EDGE)
+    return np.exp(np.interp(special.logit(share), *_log_thetas(type(family)())))
+
+
+@cache
+def _log_thetas(family: Family) -> tuple[np.ndarray, np.ndarray]:
+    logits = np.linspace(*special.logit([EDGE, 1 - EDGE]), 512)
+    return logits, np.log(engine.call(_family_theta, family, family.max_tau * special.expit(logits)))
+
+
+def _family_theta(family: Family, tau: Array) -> Array:
+    return family.theta(tau)
+
+
+def _log_exponential(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return -rng.gumbel(size=shape)
+
+
+def _log_gamma(rng: Generator, shape: np.ndarray) -> np.ndarray:
+    """A gamma of small shape underflows, so this takes Gamma(shape + 1) U^(1 / shape)."""
+    return np.log(rng.gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
+
+
+def _log_geometric(rng: Generator, log_rate: np.ndarray) -> np.ndarray:
+    """On 1, 2, ..., with P(K > k) = exp(-rate k)."""
+    length = _log_exponential(rng, log_rate.shape) - log_rate
+    return np.where(length > -TINY, length, np.log1p(np.floor(np.exp(np.minimum(length, -TINY)))))
+
+
+def _log_stable(rng: Generator, alpha: np.ndarray) -> np.ndarray:
+    """With Laplace transform exp(-t^alpha), by Kanter's (1975) formula."""
+    angle = np.pi * (1 - rng.random(alpha.shape))
+    power = special.xlogy(1 - alpha, np.sin((1 - alpha) * angle) / rng.exponential(size=alpha.shape))
+    return np.log(np.sin(alpha * angle)) + (power - np.log(np.sin(angle))) / alpha
+
+
+def _log_sibuya(rng: Generator, alpha: np.ndarray) -> np.ndarray:
+    """With generating function 1 - (1 - z)^alpha: geometric, with a Beta(alpha, 1 - alpha) chance of success."""
+    logit = _log_gamma(rng, alpha) - _log_gamma(rng, np.maximum(1 - alpha, 1e-12))
+    rate = np.logaddexp(0, np.maximum(logit, TINY))
+    return _log_geometric(rng, np.where(logit < TINY, logit, np.log(rate)))
+
+
+def _log_rate(x: np.ndarray) -> np.ndarray:
+    """log(-log(1 - e^-x)), the log rate of a geometric whose chance of success is e^-x."""
+    return np.where(x > -TINY, -x, np.log(-np.log1p(-np.exp(-np.clip(x, 1e-12, -TINY)))))
+
+
+def _log_below(log_t: np.ndarray) -> np.ndarray:
+    """log(1 - e^-t)."""
+    return np.where(log_t < TINY, log_t, np.log(-np.expm1(-_bounded_exp(np.maximum(log_t, TINY)))))
+
+
+def _bounded_exp(x: np.ndarray) -> np.ndarray:
+    """For exponents t of e^-t, which is nothing long before t reaches e^6."""
+    return np.exp(np.minimum(x, 6))
+
+
+def _tilted_sum(
+    rng: Generator,
+    terms: np.ndarray,
+    draw: Callable[[np.ndarray], np.ndarray],
+    log_tilt: np.ndarray,
+    least: float = 0.0,
+) -> np.ndarray:
+    """Each row's sum of `terms` values from `draw(rows)`, each accepted with chance e^(-tilt (x - least))."""
+    rows = np.arange(len(terms)).repeat(terms)
+    values, waiting = np.empty(len(rows)), np.arange(len(rows))
+    while len(waiting):
+        values[waiting], tilt = draw(rows[waiting]), log_tilt[rows[waiting]]
+        penalty = _bounded_exp(values[waiting] + tilt) - least * np.exp(tilt)
+        waiting = waiting[penalty > rng.exponential(size=len(waiting))]
+    return np.logaddexp.reduceat(values, terms.cumsum() - terms)
+
+
+def _tilted_stable(rng: Generator, log_v: np.ndarray, alpha: np.ndarray, log_tilt: np.ndarray) -> np.ndarray:
+    """With transform exp(-V ((tilt + t)^alpha - tilt^alpha)), in pieces so small that few are rejected."""
+    pieces = np.ceil(np.exp(log_v + alpha * log_tilt)).clip(1).astype(int)
+    scale = (log_v - np.log(pieces)) / alpha
+    return _tilted_sum(rng, pieces, lambda rows: scale[rows] + _log_stable(rng, alpha[rows]), log_tilt)
+
+
+def _tilted_sibuyas(rng: Generator, log_v: np.ndarray, alpha: np.ndarray, log_tilt: np.ndarray) -> np.ndarray:
+    """A sum of V tilted Sibuya variables, which tends to the tilted stable."""
+    few, values = log_v <= np.log(MOST_TERMS), np.empty_like(log_v)
+    terms, alphas = np.exp(log_v[few]).round().astype(int), alpha[few]
+    values[few] = _tilted_sum(rng, terms, lambda rows: _log_sibuya(rng, alphas[rows]), log_tilt[few], least=1)
+    values[~few] = _tilted_stable(rng, log_v[~few], alpha[~few], log_tilt[~few])
+    return values
+
+
+def _clayton_period(rng: Generator, log_v: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """For a large V the tilted stable tends to the gamma of the same mean and variance."""
+    alpha, few = between / within, log_v <= np.log(MOST_PIECES)
+    scale, values = np.maximum(1 - alpha[~few], 1e-12), np.empty_like(log_v)
+    values[few] = _tilted_stable(rng, log_v[few], alpha[few], np.zeros(few.sum()))
+    values[~few] = np.log(scale) + _log_gamma(rng, np.exp(log_v[~few]) * alpha[~few] / scale)
+    return values
+
+
+def _amh_period(rng: Generator, log_v: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.ndarray:
+    count = np.exp(log_v).round()
+    return np.log(count + rng.negative_binomial(count, (1 - within) / (1 - between)))
+
+
+FRAILTIES = {
+    DEPENDENT["clayton"]: Frailty(
+        lambda rng, theta: _log_gamma(rng, 1 / theta),
+        _clayton_period,
+        lambda log_t, theta: np.exp(-np.logaddexp(0, log_t) / theta),
+    ),
+    DEPENDENT["gumbel"]: Frailty(
+        lambda rng, theta: _log_stable(rng, 1 / theta),
+        lambda rng, log_v, between, within: log_v * within / between + _log_stable(rng, between / within),
+        lambda log_t, theta: np.exp(-_bounded_exp(log_t / theta)),
+    ),
+    DEPENDENT["frank"]: Frailty(
+        lambda rng, theta: _log_geometric(rng, _log_rate(theta * rng.random(theta.shape))),
+        lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, _log_rate(within)),
+        lambda log_t, theta: -np.logaddexp(_log_below(log_t), -theta - _bounded_exp(log_t)) / theta,
+    ),
+    DEPENDENT["joe"]: Frailty(
+        lambda rng, theta: _log_sibuya(rng, 1 / theta),
+        lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, within - np.inf),
+        lambda log_t, theta: -np.expm1(_log_below(log_t) / theta),
+    ),
+    DEPENDENT["amh"]: Frailty(
+        lambda rng, theta: _log_geometric(rng, np.log(-np.log(theta))),
+        _amh_period,
+        lambda log_t, theta: (1 - theta) / (np.exp(_bounded_exp(log_t)) - theta),
+    ),
+}

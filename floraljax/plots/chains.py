@@ -1,0 +1,94 @@
+"""Figures of how the chains behaved. They take a single case of any model, or a floral-cover land use."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.signal import fftconvolve
+
+from floraljax.analysis.floral.fit import FloralFit
+from floraljax.errors import InputError
+from floraljax.plots import style
+from floraljax.plots.parameters import Series, label_axis, series
+from floraljax.plots.selection import heading, marked, not_too_many, one_land_use
+from floraljax.results import Fit
+
+CHAINS, POINTS, LAGS, CHECKPOINTS = 4, 200, 50, 40
+
+type Names = str | Sequence[str] | None
+
+
+def traces(fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2) -> Figure:
+    """Draws in order, for four chains: those with the lowest and highest mean, and two between."""
+    return _by_parameter(fit, land_use, parameters, columns, _trace, "Draw")
+
+
+def autocorrelation(
+    fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2
+) -> Figure:
+    """The correlation of draws a lag apart, averaged over chains. It should fall to zero."""
+    return _by_parameter(fit, land_use, parameters, columns, _autocorrelation, "Lag")
+
+
+def cumulative_quantiles(
+    fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2
+) -> Figure:
+    """The median and 95% interval of all chains' draws so far. They should level off."""
+    return _by_parameter(fit, land_use, parameters, columns, _cumulative, "Draws per chain so far")
+
+
+def _by_parameter(
+    fit: Fit[Any],
+    land_use: str | None,
+    parameters: Names,
+    columns: int,
+    draw: Callable[[Axes, Series], None],
+    across: str,
+) -> Figure:
+    """Of several families, the best is shown."""
+    if not isinstance(fit, Fit):
+        raise InputError("This figure takes a fit, from fj.fit or fj.load.")
+    case = one_land_use(fit, land_use).best if isinstance(fit, FloralFit) else fit
+    shown = not_too_many([one for _, one in series([case], parameters)])
+    figure, grid = style.panels(len(shown), columns, (style.PANEL[0], 1.0))
+    figure.set_figheight(figure.get_figheight() + 0.45)
+    for axes, one in zip(grid, shown, strict=True):
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+        draw(axes, one)
+        style.title(axes, heading(one.name))
+    named = heading(*case.cases[0].label.values(), most=30)
+    figure.supxlabel(across + f" ({named})" * bool(named), fontsize=style.FONT_SIZE, color=style.INK)
+    return marked(figure, [case.converged])
+
+
+def _trace(axes: Axes, one: Series) -> None:
+    chains, length = one.draws.shape
+    picked = one.draws.mean(1).argsort()[np.linspace(0, chains - 1, min(chains, CHAINS), dtype=int)]
+    steps = np.arange(0, length, -(-length // POINTS))
+    axes.plot(steps, one.draws[picked][:, steps].T, linewidth=0.6, alpha=0.85)
+    axes.margins(x=0)
+    label_axis(axes.yaxis, one)
+
+
+def _autocorrelation(axes: Axes, one: Series) -> None:
+    """About the mean of all chains, so that chains stuck apart show as a correlation that never falls."""
+    centred, length = one.draws - one.draws.mean(), one.draws.shape[1]
+    products = fftconvolve(centred, centred[:, ::-1], axes=1).sum(0)[length - 1 :]
+    correlation = products / products[0] if np.ptp(one.draws) else np.ones(length)
+    lags = min(length, max(LAGS, 2 * int(np.argmax(np.append(correlation, 0) < 0.1))))
+    steps = np.arange(0, lags, -(-lags // POINTS))
+    axes.fill_between(steps, correlation[steps], step="mid", color=style.BLUE, linewidth=0)
+    axes.set(xlim=(0, max(lags - 1, 1)), ylim=(min(-0.1, correlation[:lags].min()), 1))
+
+
+def _cumulative(axes: Axes, one: Series) -> None:
+    length = one.draws.shape[1]
+    ends = np.unique(np.linspace(length / CHECKPOINTS, length, CHECKPOINTS).astype(int).clip(1))
+    lower, median, upper = np.transpose([np.quantile(one.draws[:, :n], [0.025, 0.5, 0.975]) for n in ends])
+    axes.plot(ends, median, color=style.BLUE)
+    axes.plot(ends, lower, "--", ends, upper, "--", color=style.BLUE, linewidth=1)
+    axes.set_xlim(0, length)
+    label_axis(axes.yaxis, one)

@@ -1,0 +1,83 @@
+"""Figures of the posterior predictive checks."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from floraljax.analysis.floral.checks import real_and_simulated
+from floraljax.analysis.floral.fit import FloralFit
+from floraljax.analysis.floral.replicates import period_columns
+from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_text
+from floraljax.plots import style
+from floraljax.plots.scales import row_chart, row_text
+from floraljax.plots.selection import heading, marked, one_land_use, places
+
+STEPS = 150
+# In units of the distance from the simulated median to the end of the simulated 95% range.
+FURTHEST = 2.2
+
+
+def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
+    """The survey's cumulative distribution of cover, within the band that 95% of simulated surveys keep to."""
+    chosen = places(fit, land_use, period)
+    figure, grid = style.panels(len(chosen))
+    for axes, (one, name) in zip(grid, chosen, strict=True):
+        cover = real_and_simulated(one)[..., period_columns(one.use)[one.use.periods.index(name)]]
+        ranked = np.sort(cover[:, ~np.isnan(cover[0])], axis=1)
+        count = ranked.shape[1]
+        ranks = np.linspace(0, count - 1, min(count, STEPS)).round().astype(int)
+        shares = np.append(0, ranks + 1) / max(count, 1)
+        ranked = ranked[:, np.append(ranks, ranks[-1])] if count else np.full((2, 1), np.nan)
+        band = axes.fill_betweenx(
+            shares,
+            *np.quantile(ranked[1:], [0.025, 0.975], axis=0),
+            step="post",
+            color=style.SKY,
+            alpha=0.4,
+            lw=0,
+        )
+        (line,) = axes.plot(ranked[0], shares, drawstyle="steps-pre", color=style.INK, linewidth=1.3)
+        axes.set(xlabel="Floral cover", ylabel="Share of visits below", ylim=(0, 1.02))
+        axes.margins(x=0.01)
+        style.as_percent(axes.xaxis)
+        style.title(axes, heading(one.use.name, name))
+    style.legend(figure, [(line, "survey"), (band, "95% of simulated surveys")])
+    return marked(figure, (one.converged for one, _ in chosen))
+
+
+def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
+    """Where each statistic of the survey lies among the simulated surveys': margins, zeros and Kendall's tau."""
+    one = one_land_use(fit, land_use)
+    table = one.fit.checks()
+    grouped: dict[str, list[tuple[str, Any]]] = {}
+    for row in table.itertuples():
+        if row.statistic.startswith("tau"):
+            label = {"tau_within": f"within {row.period}", "tau_between": periods_text(row)}
+            grouped.setdefault("", []).append((label.get(row.statistic, "within less between"), row))
+        else:
+            grouped.setdefault(row.period, []).append((STATISTIC_NAMES[row.statistic], row))
+    groups = [
+        (heading(name or "Kendall's tau", most=18), [heading(label, most=20) for label, _ in rows])
+        for name, rows in grouped.items()
+    ]
+    figure, axes, heights = row_chart(groups, extra=0.7)
+    axes.axvspan(-1, 1, color=style.SKY, alpha=0.3, linewidth=0)
+    for y, (_, row) in zip(heights, (pair for rows in grouped.values() for pair in rows), strict=True):
+        colour = style.RED if row.suspect else style.INK
+        axes.plot(
+            _position(row), y, "X" if row.suspect else "o", color=colour, markersize=4 + 3 * row.suspect
+        )
+        row_text(axes, 1.03, y, statistic_text(row.statistic, row.observed), color=colour)
+    row_text(axes, 1.03, 0, "seen", color=style.GREY)
+    axes.set(xlim=(-1.1 * FURTHEST, 1.1 * FURTHEST), xlabel="Among simulated surveys")
+    axes.set_xticks([-1, 1], ["2.5%", "97.5%"])
+    title = heading(one.use.name, one.best.cases[0].label["family"], most=30)
+    style.title(axes, title)
+    return marked(figure, [one.converged])
+
+
+def _position(row: Any) -> float:
+    gap = row.observed - row.expected
+    reach = row.upper - row.expected if gap > 0 else row.expected - row.lower
+    return float(np.clip(gap / max(reach, 1e-300), -FURTHEST, FURTHEST))

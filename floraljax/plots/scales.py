@@ -1,0 +1,76 @@
+"""Axes for cover, which may be 0.2% or 95%, and for long lists of labelled rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, NullLocator
+from scipy.special import expit, logit
+
+from floraljax.plots.style import FAINT, FONT_SIZE, INK, PANEL, as_percent, panels
+
+# A range of odds wider than this gets a logit scale. No axis goes nearer than NEAREST to 0 or 1.
+WIDE, NEAREST = 30.0, 1e-7
+ROW_HEIGHT = 0.19
+
+
+def cover_axis(axis: Axis, low: float, high: float, ticks: int = 5) -> None:
+    """Show cover from `low` to `high`: on a plain scale or, if small values would be lost there, a logit one."""
+    ends = logit(np.clip([low, high], NEAREST, 1 - NEAREST))
+    span, name = ends[1] - ends[0], axis.axis_name  # type: ignore[attr-defined]
+    limits = expit(ends + max(0.05 * span, 0.01) * np.array([-1, 1]))
+    if span > np.log(WIDE):
+        axis.axes.set(**{f"{name}scale": "logit"})
+        axis.set_major_locator(FixedLocator(_logit_ticks(*limits, ticks)))
+        axis.set_minor_locator(NullLocator())
+    else:
+        axis.get_major_locator().set_params(nbins=ticks - 1)  # type: ignore[call-arg]
+    axis.axes.set(**{f"{name}lim": limits})
+    as_percent(axis)
+
+
+def _logit_ticks(low: float, high: float, most: int) -> list[float]:
+    """The finest round ticks that are few enough."""
+    decades = 10.0 ** np.arange(-7, 0)
+    for small in (np.append(decades, 3 * decades[:-1]), decades, decades[1::2], decades[2::3]):
+        ticks = [tick for tick in sorted([*small, 0.5, *(1 - small)]) if low <= tick <= high]
+        if len(ticks) <= most:
+            break
+    return ticks
+
+
+def inside(axes: Axes, cover: np.ndarray) -> np.ndarray:
+    """`cover` drawn in to the x limits, since a logit scale has no place for 0 or 1."""
+    return np.clip(cover, *axes.get_xlim())
+
+
+def row_chart(
+    groups: Sequence[tuple[str, Sequence[str]]], width: float = PANEL[0], extra: float = 0.8
+) -> tuple[Figure, Axes, np.ndarray]:
+    """A panel with a row for each label, under its group's heading, and the rows' heights on its y axis.
+
+    Text must have been made `literal`. `extra` inches are for what lies above and below the rows.
+    """
+    count = sum(len(labels) + 1 for _, labels in groups)
+    figure, (axes,) = panels(size=(width, ROW_HEIGHT * count + extra))
+    axes.set(ylim=(count - 0.3, -0.6), yticks=[])
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x", color=FAINT, linewidth=0.6)
+    axes.set_axisbelow(True)
+    heights: list[int] = []
+    for number, (name, labels) in enumerate(groups):
+        top = len(heights) + number
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        row_text(axes, 0, top, name, fontweight="bold", bbox=backing, in_layout=False)
+        for row, label in enumerate(labels, top + 1):
+            row_text(axes, -0.02, row, label, ha="right")
+            heights.append(row)
+    return figure, axes, np.array(heights)
+
+
+def row_text(axes: Axes, across: float, row: float, text: str, **look: object) -> None:
+    """Text on a row, at a share of the way `across` the panel."""
+    usual = {"va": "center", "fontsize": FONT_SIZE - 1, "color": INK, "transform": axes.get_yaxis_transform()}
+    axes.text(across, row, text, **(usual | look))  # type: ignore[arg-type]

@@ -1,0 +1,122 @@
+"""The top of the report: mean cover, the families that it rests on, and what dependence does to it."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from floraljax import plots
+from floraljax.analysis.floral.estimate import Estimate, estimates
+from floraljax.analysis.floral.fit import FloralFit
+from floraljax.analysis.floral.wording import cover_text
+from floraljax.report.floral.scope import Scope
+from floraljax.report.page import Block, Picture, Table
+from floraljax.results.summary import describe
+from floraljax.tables import counted, listing
+
+MOST_IN_WORDS = 3
+
+
+def between(lower: float, upper: float) -> str:
+    return f"{cover_text(lower)} to {cover_text(upper)}"
+
+
+def subtitle(fit: FloralFit) -> str:
+    uses = fit.land_uses
+    sites, visits = sum(len(use.sites) for use in uses), sum(int(use.observed.sum()) for use in uses)
+    return f"Estimated from {counted(visits, 'visit')} to {counted(sites, 'site')} in {counted(len(uses), 'land use')}."
+
+
+def answer(scope: Scope) -> list[Block]:
+    fit = scope.shown
+    found = [one for one in estimates(fit).values() if one.periods]
+    source = " Estimates are averaged over the copula families." * scope.compared
+    blocks: list[Block] = [
+        _headline(found, len(scope.whole.land_uses)),
+        Table.of(_cover(fit)),
+        "The interval says how well mean cover is known. The last column is the range of 95% of single "
+        f"visits to new sites.{source}",
+        Picture.of(plots.cover(fit), "Floral cover by land use and period."),
+    ]
+    return blocks + list(_dependence(scope))
+
+
+def _headline(found: list[Estimate], total: int) -> str:
+    usable = [(one, period) for one in found if one.converged for period in one.periods]
+    if not usable:
+        return (
+            "No fit converged, so there is no answer yet. The numbers below are only for finding the fault."
+        )
+    if len(found) == 1 and len(usable) <= MOST_IN_WORDS:
+        parts = [f"{_in_words(*place)} in period {place[1]}" for place in usable]
+        return f"Mean floral cover in {found[0].use.name} is {', and '.join(parts)}."
+    ranked = sorted(usable, key=lambda place: place[0].cover(place[1]).mean())
+    ranked = [place for place in ranked if place[1] in place[0].use.periods] or ranked
+    low, high = (f"{_in_words(one, p)} in {one.use.name}, {p}" for one, p in (ranked[0], ranked[-1]))
+    some = f"These are the first {len(found)} of {total:,} land uses; summary.csv has them all. "
+    return some * (len(found) < total) + (
+        f"Mean floral cover runs from {low}, to {high}."
+        if len(ranked) > 1
+        else f"Mean floral cover is {low}."
+    )
+
+
+def _in_words(one: Estimate, period: str) -> str:
+    mean, _, _, lower, upper = describe(one.cover(period))
+    return f"{cover_text(mean)} ({between(lower, upper)})" if upper else "zero"
+
+
+def _cover(fit: FloralFit) -> pd.DataFrame:
+    rows = []
+    for new in fit.predict().itertuples():
+        mean, _, _, lower, upper = describe(estimates(fit)[new.land_use].cover(new.period))
+        ranges = (between(lower, upper), between(new.lower, new.upper)) if upper else ("no flowers", "")
+        rows.append((new.land_use, new.period, cover_text(mean), *ranges, new.converged))
+    return pd.DataFrame(
+        rows, columns=["Land use", "Period", "Mean", "95% interval", "A new site", "converged"]
+    )
+
+
+def _dependence(scope: Scope) -> Iterator[str]:
+    if not scope.compared:
+        return
+    best = scope.shown.best()
+    best = best[best["converged"]]
+    if len(best) == 1:
+        yield f"Of the copula families, {_lower_first(best['verdict'].iloc[0])}"
+    elif len(best):
+        clear = [
+            f"{row.land_use} ({row.family})"
+            for row in best.itertuples()
+            if row.distinct and _repeated(scope, row.land_use)
+        ]
+        tied = list(best["land_use"][~best["distinct"]])
+        sentences = [f"One copula family predicts clearly best in {listing(clear)}."] * bool(clear)
+        sentences += [f"The data cannot tell the best families apart in {listing(tied)}."] * bool(tied)
+        yield from [" ".join(sentences)] * bool(sentences)
+    if (table := narrowing(scope)) is not None and len(table := table[table["converged"]]):
+        yield _narrowing_in_words(table["narrowing"].min(), table["narrowing"].max())
+
+
+def _repeated(scope: Scope, land_use: str) -> bool:
+    return scope.shown.problem.land_uses[land_use].most > 1
+
+
+def _lower_first(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def narrowing(scope: Scope) -> pd.DataFrame | None:
+    """The narrowing of mean cover's intervals against the best dependent family, where there is one."""
+    if not scope.compared or all(case.label["family"] != "independence" for case in scope.shown.cases):
+        return None
+    table = scope.shown.narrowing()
+    return table[table["best"] & (table["parameter"] == "cover_mean")] if len(table) else None
+
+
+def _narrowing_in_words(least: float, most: float) -> str:
+    start = "Treating visits to a site as independent would make the intervals of mean cover"
+    if least >= 0.005:
+        return f"{start} {' to '.join(dict.fromkeys([f'{least:.0%}', f'{most:.0%}']))} narrower."
+    if most >= 0.005:
+        return f"{start} up to {most:.0%} narrower."
+    return f"{start} no narrower."

@@ -1,0 +1,92 @@
+"""Why the answer may be wrong: failed fits, priors that decide it, and checks that the model fails."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from floraljax.analysis.floral.fit import FloralFit
+from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_text
+from floraljax.report.floral.scope import Scope
+from floraljax.tables import listing, option_name
+
+MOST_DOUBTS, MOST_FINDINGS = 40, 3
+
+
+def warning(fit: FloralFit) -> str:
+    parts = [
+        "These are draws from the prior: the survey's values were ignored."
+    ] * fit.problem.settings.prior_only
+    if failed := fit.unconverged:
+        parts.append(
+            f"NOT CONVERGED: {len(failed):,} of {len(fit):,} fits. Do not use what is marked so. Where other "
+            "families converged, the estimates rest on those alone."
+        )
+    if fit.doubts:
+        parts.append("A prior bound decides some of these estimates. Read the doubts before using them.")
+    return " ".join(parts)
+
+
+def doubts(scope: Scope) -> list[str]:
+    """The gravest come first: the fit's own notes start with failures and prior bounds."""
+    notes, grave = scope.whole.notes, (not scope.whole.converged) + len(scope.whole.doubts)
+    found = [*notes[:grave], *_failed_checks(scope), *_swayed(scope), *notes[grave:]]
+    more = f"{len(found) - MOST_DOUBTS:,} more doubts are not shown. notes.txt has all of the fit's notes."
+    found = found[:MOST_DOUBTS] + [more] * (len(found) > MOST_DOUBTS)
+    if 0 < len(scope.checked) < scope.fitted:
+        found.append(
+            f"The predictive checks here cover the first {len(scope.checked)} of {scope.fitted:,} land uses. "
+            "In Python, fit.checks() covers them all."
+        )
+    return found
+
+
+def _failed_checks(scope: Scope) -> Iterator[str]:
+    if scope.checks.empty:
+        return
+    failed = scope.checks[scope.checks["suspect"] & scope.checks["converged"]]
+    for (land_use, of_tau), rows in failed.groupby(
+        ["land_use", failed["statistic"].str[:3] == "tau"], sort=False
+    ):
+        if of_tau:
+            yield f"The nested copula misses the dependence in {land_use}: {_findings(rows)}. {_remedy(scope, rows)}"
+        else:
+            mode = scope.whole.problem.settings.margin == "mode"
+            advice = (
+                f"Try {option_name('margin', 'mean')}." if mode else "Look for wrong values or unlike sites."
+            )
+            yield (
+                f"A Beta distribution misses the cover in {land_use}: {_findings(rows)}. {advice} Trust the "
+                "range for a new site less than the mean."
+            )
+
+
+def _findings(rows: pd.DataFrame) -> str:
+    found = []
+    for row in rows.sort_values("p_value", kind="stable").itertuples():
+        seen, low, high = (statistic_text(row.statistic, v) for v in (row.observed, row.lower, row.upper))
+        where = f" ({periods})" if (periods := periods_text(row)) else ""
+        found.append(
+            f"{STATISTIC_NAMES[row.statistic]}{where} is {seen} against {low} to {high} when simulated"
+        )
+    return listing(found, most=MOST_FINDINGS)
+
+
+def _remedy(scope: Scope, rows: pd.DataFrame) -> str:
+    lower = rows["observed"] < rows["expected"]
+    if (rows["family"] == "independence").all() and not lower.all() and not scope.compared:
+        return "Fit a family with dependence."
+    if (lower & (rows["observed"] < 0)).any():
+        return (
+            "It allows no negative dependence, and none between periods that is stronger than within them. "
+            "Check the site and period labels, or fit the periods apart."
+        )
+    if (rows["statistic"] == "tau_within").any() and not scope.whole.problem.settings.tau_per_period:
+        return f"If the periods differ in their dependence, try {option_name('tau_per_period')}."
+    return "It gives every pair of periods the same dependence. Try other families, or fewer periods."
+
+
+def _swayed(scope: Scope) -> Iterator[str]:
+    if scope.compared:
+        table = scope.shown.compare()
+        if names := list(table["land_use"][table["converged"] & (table["unreliable"] > 0)].unique()):
+            yield f"A few sites sway the fits of {listing(names)} so much that the families' weights are in doubt."

@@ -1,0 +1,133 @@
+"""A methods paragraph that says what this fit did, for a user to adapt."""
+
+from collections.abc import Iterable, Iterator
+
+from floraljax.report.floral.scope import Scope
+from floraljax.report.floral.tables import priors
+from floraljax.report.page import Block
+from floraljax.tables import counted
+
+SAMPLERS = {
+    "metropolis": "adaptive Metropolis, with adaptation pooled over chains",
+    "componentwise": "componentwise adaptive Metropolis",
+    "nuts": "the No-U-Turn sampler of BlackJAX",
+    "numpyro-nuts": "the No-U-Turn sampler of NumPyro",
+    "chees": "ChEES Hamiltonian Monte Carlo",
+    "mala": "the Metropolis-adjusted Langevin algorithm",
+}
+PARAMETERS = {
+    "cover_mean": "mean cover",
+    "cover_mode": "the mode",
+    "concentration": "the concentration",
+    "tau_within": "tau within periods",
+    "tau_between": "tau between periods",
+    "tau_ratio": "the ratio of tau between periods to tau within",
+}
+
+
+def methods(scope: Scope) -> list[Block]:
+    return [
+        " ".join([*_model(scope), *_intervals(scope), *_priors(scope), *_sampling(scope), *_weighing(scope)])
+    ]
+
+
+def _and(items: Iterable[str]) -> str:
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _span(values: Iterable[int]) -> str:
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys([f"{ordered[0]:,}", f"{ordered[-1]:,}"]))
+
+
+def _model(scope: Scope) -> Iterator[str]:
+    fit, settings = scope.whole, scope.whole.problem.settings
+    yield (
+        "We modelled floral cover in each land use separately, following Baey, Sahlin, Clough and Smith "
+        f"(2017). Cover in each period followed a Beta distribution, described by its {settings.margin} and its "
+        "concentration."
+    )
+    names = dict.fromkeys(case.label["family"] for case in fit.cases)
+    copulas = ["AMH" if n == "amh" else n.replace("_amh", "_AMH") for n in names if n != "independence"]
+    copulas = [
+        name[0].upper() + name[1:] if "_" not in name else f"survival {name[9].upper()}{name[10:]}"
+        for name in copulas
+    ]
+    if not copulas or all(use.most == 1 for use in fit.land_uses if use.periods):
+        yield "All visits were taken as independent."
+        return
+    within = (
+        "one Kendall's tau for each period" if settings.tau_per_period else "one Kendall's tau within periods"
+    )
+    yield (
+        f"Sites were independent, and visits to a site were joined by a nested Archimedean copula, with {within} "
+        "and another, no larger, between periods, wherever the design had such pairs of visits. We fitted the "
+        f"{_and(copulas)} {'families' if copulas[1:] else 'family'}"
+        f"{', and a model with independent visits' * ('independence' in names)}."
+    )
+
+
+def _intervals(scope: Scope) -> Iterator[str]:
+    uses = scope.whole.land_uses
+    words = {
+        "zero": "zeros (as cover below a detection limit)",
+        "full": "values of 100% (as cover above a ceiling)",
+        "below": "values given as less than a bound",
+        "class": "cover classes",
+    }
+    if kinds := [text for kind, text in words.items() if any(use.kinds[kind] for use in uses if use.periods)]:
+        yield f"We entered {_and(kinds)} in the likelihood as intervals."
+    if any(use.kinds["missing"] for use in uses):
+        yield "Sites with missing visits were kept."
+    if any(use.flowerless for use in uses):
+        yield "A period in which every visit to a land use was zero was taken as without flowers."
+
+
+def _priors(scope: Scope) -> Iterator[str]:
+    parts = []
+    for parameter, rows in priors(scope).groupby("parameter", sort=False):
+        distinct = list(rows["prior"].unique())
+        if (rows["source"] == "experts").any():
+            parts.append(f"set from the experts' judgment for {PARAMETERS[parameter]}")
+        else:
+            parts.append(
+                f"{' or '.join(distinct) if not distinct[3:] else 'as tabulated'} for {PARAMETERS[parameter]}"
+            )
+    settings = scope.whole.problem.settings
+    triangle = ", weighted by tau within periods so that the default is uniform on the taus' triangle"
+    yield f"Priors were {_and(parts)}{triangle * settings.triangle}."
+    if settings.prior_only:
+        yield "The survey's values were ignored, so the results describe the prior."
+
+
+def _sampling(scope: Scope) -> Iterator[str]:
+    fit, settings = scope.whole, scope.whole.settings
+    chains, draws = zip(*(outcome.stats["diverging"].shape for outcome in fit.outcomes), strict=True)
+    versions, warmup = settings["versions"], _span(outcome.warmup for outcome in fit.outcomes)
+    yield (
+        f"We sampled with floraljax {versions['floraljax']} on JAX {versions['jax']} (seed {settings['seed']}), "
+        f"using {SAMPLERS.get(settings['sampler'], settings['sampler'])}: {_span(chains)} chains, each with "
+        f"{warmup} warm-up steps and {_span(draws)} draws."
+    )
+    rule = "R-hat at most 1.01, bulk and tail effective sample sizes of at least 400, and no divergence"
+    if failed := fit.unconverged:
+        yield f"Of {counted(len(fit), 'fit')}, {len(failed):,} did not meet our rule for convergence ({rule})."
+    else:
+        yield f"Every fit had {rule}."
+
+
+def _weighing(scope: Scope) -> Iterator[str]:
+    if scope.compared:
+        yield (
+            "We compared families by leave-one-site-out cross-validation with Pareto-smoothed importance "
+            "sampling (Vehtari, Gelman and Gabry 2017), and averaged cover over those that converged by their "
+            "stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
+        )
+    if scope.checked:
+        some = f" in {len(scope.checked)} of the land uses" * (len(scope.checked) < scope.fitted)
+        yield (
+            f"We checked the model{some} against surveys simulated from the posterior, on the distribution of "
+            "cover, the share of zeros and, where sites had several visits, Kendall's tau."
+        )
+    yield "We report posterior means of cover, with equal-tailed 95% credible intervals."
