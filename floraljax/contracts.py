@@ -37,10 +37,14 @@ class Model(Protocol):
 
 
 class Guess(NamedTuple):
-    """Roughly where the posterior lies, and how wide it is in each coordinate. Chains start around it."""
+    """Roughly where the posterior lies, and how wide it is in each coordinate. Chains start around it.
+
+    `uniform` may mark the coordinates z for which Phi(z) is a parameter with a near-normal likelihood.
+    """
 
     position: Any
     scale: Any
+    uniform: Any = None
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy import stats
-from jax.scipy.special import logit, ndtr
+from jax.scipy.special import logit
 from scipy import special
 
 from floraljax.errors import InputError, check_choice
+from floraljax.special.logspace import normal_cdf
 
 PRIORS: dict[str, type[Prior]] = {}
 
@@ -163,7 +164,7 @@ class Uniform(Prior):
         return self.lower, self.upper
 
     def transform(self, z: Array) -> tuple[Array, Array]:
-        return self.quantile(ndtr(z)), -0.5 * z * z
+        return self.quantile(normal_cdf(z)), -0.5 * z * z
 
     def position(self, value: Any) -> Any:
         return special.ndtri((value - self.lower) / (self.upper - self.lower))
@@ -192,8 +193,8 @@ class Triangular(Prior):
 
     def transform(self, z: Array) -> tuple[Array, Array]:
         width, rise, fall = self._lengths
-        below = ndtr(z) * width < rise
-        reach = jnp.sqrt(ndtr(jnp.where(below, z, -z)) * width * jnp.where(below, rise, fall))
+        below = normal_cdf(z) * width < rise
+        reach = jnp.sqrt(normal_cdf(jnp.where(below, z, -z)) * width * jnp.where(below, rise, fall))
         return jnp.where(below, self.lower + reach, self.upper - reach), -0.5 * z * z
 
     def position(self, value: Any) -> Any:

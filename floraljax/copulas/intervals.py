@@ -19,7 +19,7 @@ from jax import Array, lax
 
 from floraljax.copulas.family import Link
 from floraljax.copulas.nested import Nest
-from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, rows
 
 LOG_GAUSS_NODES = np.log([0.5 - 0.5 / np.sqrt(3), 0.5 + 0.5 / np.sqrt(3)]).tolist()
 # Two-point Gauss quadrature errs by span^4 / 4320, for a span in units of the integrand's own scale.
@@ -60,7 +60,7 @@ def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_w
 
 def _pick(values: Array, member: Array) -> Array:
     """The value in the interval's own period."""
-    return sum(jnp.unstack(jnp.where(member, values, 0), axis=-2))  # type: ignore[return-value]
+    return sum(rows(jnp.where(member, values, 0), -2))  # type: ignore[return-value]
 
 
 def _widest_first(nest: Nest, log_t: Array, member: Array, log_width: Array) -> tuple[Array, Array]:

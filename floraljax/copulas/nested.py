@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from floraljax.copulas.family import Family, Link, Psi, bell_triangle, bend_if_any
-from floraljax.special.logspace import LOG_ZERO, Tails, log_sum
+from floraljax.special.logspace import LOG_ZERO, Tails, log_sum, once, rows
 
 type Polynomial = list[Any]
 
@@ -42,8 +42,7 @@ class Nest:
     ) -> Nest:
         """From Kendall's taus. `tau_within` is one number, or one for each period."""
         taus = jnp.append(tau_within, tau_between)
-        # Without the barrier XLA recomputes theta for every site.
-        thetas = lax.optimization_barrier(family.theta(taus))
+        thetas = once(family.theta(taus))
         within = jnp.broadcast_to(thetas[:-1, None], (len(groups), 1))
         return cls(family, tuple(groups), most or sum(groups), within, thetas[-1])
 
@@ -58,19 +57,20 @@ class Nest:
 
     def outer(self, link: Link) -> Psi:
         """The outer generator at the sum of the periods' links."""
-        return self.family.psi(log_sum(jnp.unstack(link.log_value, axis=-2)), self.between)
+        return self.family.psi(log_sum(rows(link.log_value, -2)), self.between)
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
         """log |derivative| of the copula, `order[p]` times in each t_p. At least one order must be above 0."""
         log_ratio, moments = self.family.moments(outer, self.between, self.most)
         log_size, periods = self._polynomials(link, log_ratio[..., None, :], order)
         carry = jnp.exp(-log_ratio) if self.family.discrete else None
+        by_period = [rows(coefficient, -2) for coefficient in periods]
         product: Polynomial = []
         for period, visits in enumerate(self.groups):
-            factor = [coefficient[..., period, :] for coefficient in periods[: visits + 1]]
+            factor = [coefficient[period] for coefficient in by_period[: visits + 1]]
             product = _multiply(product, factor, carry)[: self.most + 1] if product else factor
         mean = sum(term * moment for term, moment in zip(product[1:], moments, strict=True))
-        size = sum(jnp.unstack(log_size, axis=-2))
+        size = sum(rows(log_size, -2))
         return outer.log_slope - log_ratio + size + jnp.log(mean + product[0])
 
     def _polynomials(self, link: Link, log_ratio: Array, order: Array) -> tuple[Array, Polynomial]:
@@ -93,7 +93,7 @@ class Nest:
 
 def period_sums(log_phi: Array, present: Array) -> Array:
     """log t_p, from visits shaped (visits, periods, sites). A missing visit has u = 1, and so adds nothing."""
-    return log_sum(jnp.where(present, log_phi, LOG_ZERO))
+    return log_sum(rows(jnp.where(present, log_phi, LOG_ZERO)))
 
 
 def _stirling_row(order: Array, most: int, unit: Array | None) -> Polynomial:

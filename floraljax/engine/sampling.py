@@ -69,7 +69,7 @@ def _batches(cases: Sequence[Case], plans: Mapping[object, Plan]) -> list[tuple[
     """Indices of cases that share a launch, and its width. Groups alternate, so that they compile at once."""
     groups = defaultdict(list)
     for index, case in enumerate(cases):
-        groups[case.model, signature(case.data)].append(index)
+        groups[case.model, signature((case.data, case.guess))].append(index)
     queues = []
     for members in groups.values():
         case = cases[members[0]]

@@ -15,13 +15,19 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
+from floraljax.special.logspace import once
+
 # The bend levels off this many standard deviations out, so that it never extrapolates far.
-REACH = 4.0
+REACH = 3.0
 KNEE = 2.0
+# Means under a standard normal, which keep the bend centred.
+MEAN_KNEE, MEAN_SQUARE_LEVEL = 2.22, 0.78
 # At most: the step of the centre in standard deviations, and the factors by which a variance grows or shrinks.
 LONGEST_STEP = 12.0
 MOST_GROWTH, MOST_SHRINKAGE = 4.0, 400.0
 POINTS_PER_TERM = 3
+# A proposal a little too wide costs little; one too narrow traps chains in the tails.
+MARGIN = 1.04
 # Above this many coordinates, the terms that join two of them cost more to fit than they gain.
 MOST_RIDGED = 16
 
@@ -47,15 +53,24 @@ class Transport(NamedTuple):
         )
 
     def __call__(self, e: Array) -> tuple[Array, Array]:
-        """The positions of `e`, shaped (points, dim), and their log Jacobians up to a constant."""
-        level = e / jnp.sqrt(1 + (e / REACH) ** 2)
+        """The images of `e`, shaped (dim, points), and their log Jacobians up to a constant."""
+        dim, skew = len(e), self.skew[:, None]
+        level = once(e / jnp.sqrt(1 + (e / REACH) ** 2))
         knee = jnp.sqrt(KNEE**2 + e**2)
-        log_scale = level @ self.funnel.T
-        bent = (e + self.skew * (knee - 1.11 * KNEE)) * jnp.exp(log_scale)
-        if len(self.centre) <= MOST_RIDGED:
-            squares = level[:, :, None] * level[:, None, :] - 0.86 * jnp.eye(len(self.centre))
-            bent += squares.reshape(len(e), -1) @ self.ridge.reshape(len(self.centre), -1).T
-        return self.centre + bent @ self.factor.T, (log_scale + jnp.log(1 + self.skew * e / knee)).sum(1)
+        log_scale = _times(self.funnel, level)
+        bent = (e + skew * (knee - MEAN_KNEE)) * jnp.exp(log_scale)
+        if dim <= MOST_RIDGED:
+            squares = level[:, None] * level - MEAN_SQUARE_LEVEL * np.eye(dim)[..., None]
+            bent += self.ridge.reshape(dim, -1) @ squares.reshape(dim * dim, -1)
+        image = self.centre[:, None] + _times(self.factor, once(bent))
+        return image, (log_scale + jnp.log(1 + skew * e / knee)).sum(0)
+
+
+def _times(matrix: Array, columns: Array) -> Array:
+    """A product written out if it is small, since XLA then fuses it and saves a library call."""
+    if len(columns) > MOST_RIDGED:
+        return matrix @ columns
+    return jnp.asarray(sum(matrix[:, k, None] * row for k, row in enumerate(columns)))
 
 
 def points_needed(dim: int) -> int:
@@ -65,8 +80,8 @@ def points_needed(dim: int) -> int:
 
 def refit(transport: Transport, e: Array, log_density: Array, log_weight: Array, pace: Array) -> Transport:
     """A better map, from the mapped posterior's `log_density` at `e`. A `pace` below 1 damps the change."""
-    dim = e.shape[1]
-    excess = log_density + 0.5 * (e * e).sum(1)
+    dim = len(e)
+    excess = log_density + 0.5 * (e * e).sum(0)
     slope, curvature, cubic, noise = _regress(e, excess, _tempered(log_weight))
     values, vectors = jnp.linalg.eigh(jnp.eye(dim) - pace * curvature)
     values = jnp.clip(values, 1 / MOST_GROWTH, MOST_SHRINKAGE)
@@ -79,13 +94,14 @@ def refit(transport: Transport, e: Array, log_density: Array, log_weight: Array,
     distance = step @ step + (jnp.log(values) ** 2).sum()
     trust = 1 / (1 + (distance / dim) ** 2)
     cubic = pace * trust * cubic
+    # Each term of the bend moves one kind of third derivative, by the inverse of the factor beside it.
     i, j, k = np.ogrid[:dim, :dim, :dim]
     moved = Transport(
         transport.centre + transport.factor @ step,
-        transport.factor @ jnp.linalg.cholesky(covariance),
+        MARGIN * transport.factor @ jnp.linalg.cholesky(covariance),
         jnp.clip(transport.skew + 0.43 * KNEE * (cubic * ((i == j) & (j == k))).sum((1, 2)), -0.85, 0.85),
-        jnp.clip(transport.funnel + 0.55 * (cubic * ((i == j) & (k < i))).sum(1), -0.7, 0.7),
-        jnp.clip(transport.ridge + 0.6 * cubic * ((j < i) & (k < i)), -0.7, 0.7),
+        jnp.clip(transport.funnel + 0.58 * (cubic * ((i == j) & (k < i))).sum(1), -0.7, 0.7),
+        jnp.clip(transport.ridge + 0.66 * cubic * ((j < i) & (k < i)), -0.7, 0.7),
     )
     # With no usable point, look closer to the centre.
     usable = jnp.isfinite(distance)
@@ -94,12 +110,12 @@ def refit(transport: Transport, e: Array, log_density: Array, log_weight: Array,
 
 
 def _tempered(log_weight: Array) -> Array:
-    """Importance weights to the highest power, of at most 1/2, that leaves half of the points effective.
+    """Importance weights to the highest power, of at most 1, that leaves two fifths of the points effective.
 
     They aim the regression between the proposal and the posterior, and away from cliffs in the tails.
     """
-    weights = jnp.exp(0.5 ** np.arange(1, 25)[:, None] * (log_weight - log_weight.max()))
-    enough = weights.sum(1) ** 2 / (weights**2).sum(1) >= 0.5 * (weights > 0).sum(1).max()
+    weights = jnp.exp(0.5 ** np.arange(24)[:, None] * (log_weight - log_weight.max()))
+    enough = weights.sum(1) ** 2 / (weights**2).sum(1) >= 0.4 * (weights > 0).sum(1).max()
     return weights[jnp.argmax(enough.at[-1].set(True))]
 
 
@@ -115,12 +131,12 @@ def _terms(dim: int, distinct: int) -> np.ndarray:
 
 def _regress(e: Array, values: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """The mean first three derivatives of `values` under a standard normal, and the residual variance."""
-    points, dim = e.shape
+    dim, points = e.shape
     affordable = (
         n for n in (3, 2, 1) if POINTS_PER_TERM * len(_terms(dim, n)) <= min(points, points_needed(dim))
     )
     terms = _terms(dim, next(affordable, 0))
-    rows = jnp.concatenate([e.T, jnp.ones((1, points))])
+    rows = jnp.concatenate([e, jnp.ones((1, points))])
     design = rows[terms[:, 0]] * rows[terms[:, 1]] * rows[terms[:, 2]] * jnp.sqrt(weights)
     values = jnp.where(weights > 0, values, 0)
     values = (values - weights @ values / weights.sum()) * jnp.sqrt(weights)

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from floraljax.special.logspace import LOG_HALF, Tails, floats
+from floraljax.special.logspace import LOG_HALF, Tails, floats, log1p, once
 
 BLOCK = 8
 MAX_DEPTH = 4096
@@ -67,7 +67,7 @@ def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Ta
     near = kernel + jnp.log(_fraction(x, a, b) * jnp.where(above, 1 / b, 1 / a))
     # Rounding can take `near` to zero for shapes below 1e-12. Its error is absolute, so expm1 gains nothing.
     near = jnp.minimum(near, -jnp.finfo(near.dtype).eps)
-    far = jnp.log1p(-jnp.exp(near))
+    far = log1p(-jnp.exp(near))
     return Tails(jnp.where(above, far, near), jnp.where(above, near, far))
 
 
@@ -159,8 +159,8 @@ def _evaluate(x: Array, a: Array, b: Array) -> Array:
 
     def block(state: tuple[Array, Array]) -> tuple[Array, Array]:
         end, tail = state
-        # The terms depend on the shapes alone. Without the barrier XLA recomputes them for every x.
-        terms = lax.optimization_barrier(_terms(end - BLOCK + offsets, first, second))
+        # The terms depend on the shapes alone.
+        terms = once(_terms(end - BLOCK + offsets, first, second))
         top, bottom = tail, jnp.ones_like(tail)
         for m in reversed(range(BLOCK)):
             linear, square = (jnp.where(above, term[m, 1], term[m, 0]) for term in terms)

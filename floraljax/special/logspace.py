@@ -59,7 +59,7 @@ class Tails(NamedTuple):
     def mended(self) -> Tails:
         """With log u made accurate relative to its size near u = 1, where a difference of logs is not."""
         near_one = self.upper < LOG_HALF
-        lower = jnp.log1p(-jnp.exp(jnp.minimum(self.upper, LOG_HALF)))
+        lower = log1p(-jnp.exp(jnp.minimum(self.upper, LOG_HALF)))
         return Tails(jnp.where(near_one, lower, self.lower), self.upper)
 
 
@@ -70,11 +70,36 @@ def floats(*values: ArrayLike) -> tuple[Array, ...]:
     return tuple(array.astype(dtype) for array in arrays)
 
 
+def once[T](value: T) -> T:
+    """Compute `value` once and store it. XLA would repeat cheap-looking work inside each of its users."""
+    return lax.optimization_barrier(value)
+
+
+def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along a short axis. Unless their source is stored first, XLA may not vectorise their users."""
+    return jnp.unstack(once(value), axis=axis)
+
+
+def normal_cdf(z: Array) -> Array:
+    """JAX's `ndtr` also calls erf, which XLA does not vectorise."""
+    return lax.erfc(-(0.5**0.5) * z) / 2
+
+
+def log1p(x: Array) -> Array:
+    """log(1 + x) for -1 < x <= 1, in half the time of XLA's: the last term puts back what 1 + x rounds off."""
+    # The abs stops XLA from simplifying that term to zero.
+    rounded = jnp.abs(1 + x)
+    return jnp.log(rounded) + lax.stop_gradient(x - (rounded - 1))
+
+
 @jax.custom_jvp
 def log1mexp(x: Array) -> Array:
-    """log(1 - e^x), for x <= 0. The last term puts back what rounding takes from 1 - e^x when e^x is small."""
-    rest = -jnp.expm1(x)
-    return jnp.log(rest) + ((1 - rest) - jnp.exp(x))
+    """log(1 - e^x), for x <= 0, with a series for 1 - e^x where that cancels."""
+    power, series = jnp.exp(x), jnp.ones_like(x)
+    for k in range(9, 1, -1):
+        series = 1 + series * (x * (1 / k))
+    rest = jnp.where(x > -0.08, -x * series, 1 - power)
+    return once(jnp.log(rest) + ((1 - rest) - power))
 
 
 log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
@@ -83,7 +108,7 @@ log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
 @jax.custom_jvp
 def log1pexp(x: Array) -> Array:
     """log(1 + e^x)."""
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+    return once(jnp.maximum(x, 0) + log1p(jnp.exp(-jnp.abs(x))))
 
 
 log1pexp.defjvps(lambda tangent, value, x: tangent * jnp.exp(x - value))

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from floraljax.copulas.family import Family
 from floraljax.models.floral.likelihood import Block, Likelihood, Parameters
 from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION, describe
 from floraljax.priors import Prior
+from floraljax.special.logspace import once
 
 
 class Data(NamedTuple):
@@ -64,7 +65,7 @@ class FloralModel:
         runs = [
             run.transform(part) for run, part in zip(data.priors, jnp.split(position, ends[:-1]), strict=True)
         ]
-        values = lax.optimization_barrier(jnp.concatenate([value for value, _ in runs]))
+        values = once(jnp.concatenate([value for value, _ in runs]))
         log_prior = jnp.asarray(sum(density.sum() for _, density in runs))
         periods = len(self.groups)
         centre, concentration, within = jnp.split(values, [periods, 2 * periods, 2 * periods + self.within])[

@@ -9,6 +9,7 @@ from floraljax.contracts import Guess
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.margins import Margin
 from floraljax.models.floral.prior_choice import Coordinate
+from floraljax.priors import Uniform
 
 AROUND = np.array([-1.0, 0.0, 1.0])
 
@@ -80,4 +81,5 @@ def guess(coordinates: Sequence[Coordinate], found: Estimates, max_tau: float) -
             centres[index], scales[index] = middle / (1 + scale**2), scale / np.hypot(1, scale)
         else:
             centres[index], scales[index] = np.clip(middle, -1.5, 1.5), 0.6
-    return Guess(centres, scales)
+    uniform = np.array([isinstance(c.prior, Uniform) and c.parameter[:3] != "tau" for c in coordinates])
+    return Guess(centres, scales, uniform if uniform.any() else None)

@@ -10,7 +10,7 @@ from floraljax.copulas import intervals
 from floraljax.copulas.family import Family
 from floraljax.copulas.nested import Nest, period_sums
 from floraljax.special.beta import beta_tails, log_beta
-from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference, once, rows
 
 
 class Parameters(NamedTuple):
@@ -45,15 +45,16 @@ class Likelihood:
     """One set of parameters, with all that does not depend on the sites worked out once."""
 
     def __init__(self, family: Family, groups: tuple[int, ...], most: int, parameters: Parameters) -> None:
-        a, b = lax.optimization_barrier(parameters[:2])
-        self.beta = a[:, None], b[:, None], lax.optimization_barrier(log_beta(a, b))[:, None]
+        a, b = once(parameters[:2])
+        self.beta = a[:, None], b[:, None], once(log_beta(a, b))[:, None]
         self.nest = Nest.of(family, groups, *parameters[2:], most) if family.max_tau else None
 
     def total(self, chunks: Block) -> Array:
         """The sum over a block's sites, a chunk at a time so that the work stays in the processor's cache."""
 
         def one(block: Block) -> Array:
-            return jnp.where(block.weight > 0, block.weight * self.sites(block), 0).sum()
+            sites = once(self.sites(block))
+            return jnp.where(block.weight > 0, block.weight * sites, 0).sum()
 
         if len(chunks.weight) == 1:
             return one(jax.tree.map(lambda leaf: leaf[0], chunks))
@@ -68,16 +69,16 @@ class Likelihood:
             return block.offset + self._joined(self.nest, block, margins)
         if block.x.size:
             margins += self._apart(block)
-        return block.offset + sum(margins)
+        return block.offset + sum(rows(margins))
 
     def _joined(self, nest: Nest, block: Block, margins: Array) -> Array:
-        rows = len(block.present)
-        log_phi, log_slope = nest.phi(beta_tails(block.x, block.logs, *self.beta))
-        log_t = period_sums(log_phi[:rows], block.present)
-        exact = sum(margins + sum(jnp.where(block.exact, log_slope[:rows], 0)))
+        visits = len(block.present)
+        log_phi, log_slope = map(once, nest.phi(beta_tails(block.x, block.logs, *self.beta)))
+        log_t = period_sums(log_phi[:visits], block.present)
+        exact = sum(rows(margins + sum(rows(jnp.where(block.exact, log_slope[:visits], 0)))))
         if len(block.slots):
-            far = log_phi[rows:]
-            log_width = log_difference(far, jnp.where(block.present, log_phi[:rows], LOG_ZERO)[: len(far)])
+            far = log_phi[visits:]
+            log_width = log_difference(far, jnp.where(block.present, log_phi[:visits], LOG_ZERO)[: len(far)])
             log_width = jnp.where(block.slots, log_width, 0).sum((1, 2))
             return exact + intervals.log_probability(
                 nest, log_t, block.exact_count, block.slots.any(1), log_width
@@ -89,11 +90,12 @@ class Likelihood:
 
     def _apart(self, block: Block) -> Array:
         """Each period's log probability of its intervals under independence, differenced in the smaller tail."""
-        rows, u = len(block.present), beta_tails(block.x, block.logs, *self.beta)
+        visits, u = len(block.present), once(beta_tails(block.x, block.logs, *self.beta))
         near = Tails(
-            jnp.where(block.present, u.lower[:rows], 0), jnp.where(block.present, u.upper[:rows], LOG_ZERO)
+            jnp.where(block.present, u.lower[:visits], 0),
+            jnp.where(block.present, u.upper[:visits], LOG_ZERO),
         )
-        far, pairs = Tails(u.lower[rows:], u.upper[rows:]), len(block.x) - rows
+        far, pairs = Tails(u.lower[visits:], u.upper[visits:]), len(block.x) - visits
         low = far.lower < LOG_HALF
         between = log_difference(
             jnp.where(low, near.lower[:pairs], far.upper), jnp.where(low, far.lower, near.upper[:pairs])

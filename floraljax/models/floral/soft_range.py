@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import logit, ndtr
+from jax.scipy.special import logit
 from scipy import special
 
 from floraljax.priors import Prior, prior
+from floraljax.special.logspace import normal_cdf
 
 KNEE = 0.5
 # The 95% point of Student's t on 2 degrees of freedom, and the hyperbola's height there.
@@ -45,7 +46,7 @@ class SoftRange(Prior):
         return cls(float(middle + shift), float(half / EDGE), float(-shift / half * EDGE / HEIGHT))
 
     def transform(self, z: Array) -> tuple[Array, Array]:
-        below, above = ndtr(z), ndtr(-z)
+        below, above = normal_cdf(z), normal_cdf(-z)
         return jax.nn.sigmoid(self._logit((below - above) / jnp.sqrt(2 * below * above))), -0.5 * z * z
 
     def position(self, value: Any) -> Any:
