@@ -9,8 +9,10 @@ from floraljax.errors import InputError
 
 COMMANDS = {
     "demo": "demo:demo",
+    "export": "export:export",
     "fit": "fit:fit",
     "occupancy": "occupancy:occupancy",
+    "report": "report:report",
     "simulate": "simulate:simulate",
     "study": "study:study",
 }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from floraljax.analysis.floral import answers, checks, comparison, experts, notes, pointwise
+from floraljax.analysis.floral import answers, checks, comparison, experts, exports, notes, pointwise
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.problem import FloralCover
 from floraljax.results import Fit
@@ -92,6 +92,8 @@ class FloralFit(Fit[FloralCover]):
     contrasts = answers.contrasts
     shapes = answers.shapes
     checks = checks.checks
+    to_invest = exports.to_invest
+    to_poll4pop = exports.to_poll4pop
 
     def log_likelihood(self) -> np.ndarray:
         """Each site's log-likelihood at each draw of a single case, as (chain, draw, site)."""
