@@ -116,11 +116,16 @@ class Clock(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """One window of all chains: `position` is (window, chains, dim), the rest (window, chains)."""
+    """One window of all chains: `position` is (window, chains, dim), the next two (window, chains).
+
+    A sampler may leave a `lesson`. After each window of warm-up the engine then replaces its state by
+    `sampler.adapt(state, lesson, clock)`, which sees no density, and so is compiled once for all models.
+    """
 
     position: Array
     acceptance: Array
     diverging: Array
+    lesson: PyTree = None
 
 
 class Sampler(Protocol):

@@ -19,7 +19,7 @@ from jax import Array, lax
 
 from floraljax.copulas.family import Link
 from floraljax.copulas.nested import Nest
-from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, rows
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, once, rows
 
 LOG_GAUSS_NODES = np.log([0.5 - 0.5 / np.sqrt(3), 0.5 + 0.5 / np.sqrt(3)]).tolist()
 # Two-point Gauss quadrature errs by span^4 / 4320, for a span in units of the integrand's own scale.
@@ -117,7 +117,7 @@ def _split(
     near = node(LOG_GAUSS_NODES[0], nodes.log_t, nodes.sign)
     far_sign = jnp.where(differenced, -nodes.sign, jnp.where(active, nodes.sign, 0))
     far = node(LOG_GAUSS_NODES[1], jnp.where(step_corner, far_t, nodes.log_t), far_sign)
-    return jax.tree.map(lambda *halves: jnp.concatenate(halves), near, far)
+    return jax.tree.map(lambda *halves: once(jnp.concatenate(once(halves))), near, far)
 
 
 def _log_spans(
@@ -145,7 +145,7 @@ def _total(nest: Nest, nodes: Nodes, split: Array) -> Array:
     """The signed sum over the nodes. `split` marks the sites with at least one interval."""
     link = _link(nest, nodes)
     outer = nest.outer(link)
-    plain = (nodes.order == 0).all(1)
+    plain = once((nodes.order == 0).all(1))
     # Undifferentiated corners come in pairs of opposite sign, so near 1 they can all be taken as psi - 1.
     high = jnp.tile(outer.value.lower[: max(len(plain) // 2, 1)] > LOG_HALF, (min(len(plain), 2), 1))
     flipped = plain & split & high

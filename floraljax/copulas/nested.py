@@ -57,7 +57,7 @@ class Nest:
 
     def outer(self, link: Link) -> Psi:
         """The outer generator at the sum of the periods' links."""
-        return self.family.psi(log_sum(rows(link.log_value, -2)), self.between)
+        return self.family.psi(once(log_sum(rows(link.log_value, -2))), self.between)
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
         """log |derivative| of the copula, `order[p]` times in each t_p. At least one order must be above 0."""

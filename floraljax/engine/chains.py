@@ -1,7 +1,8 @@
-"""The two compiled programs of a batch of cases: start the chains, and advance them by one window."""
+"""The compiled programs of a batch of cases: start the chains, advance them by one window, and adapt."""
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +32,7 @@ def start(layout: Layout, streams: Array, data: PyTree, guess: Guess) -> PyTree:
 
 
 def advance(layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: Clock) -> PyTree:
-    """Each case's next state, and its quantities and statistics over the window, as (chain, draw, ...)."""
+    """Each case's next state, its lesson, and its quantities and statistics as (chain, draw, ...)."""
 
     def one(stream: Array, data: PyTree, state: PyTree) -> PyTree:
         density = partial(layout.model.log_density, data=data)
@@ -41,10 +42,13 @@ def advance(layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: 
         flat = jax.vmap(layout.model.quantities, (0, None, 0))(positions, data, keys)
         draws = {name: v.reshape(layout.chains, layout.window, *v.shape[1:]) for name, v in flat.items()}
         stats = {"acceptance": trace.acceptance.T.astype(jnp.float32), "diverging": trace.diverging.T}
-        return state, draws, stats
+        return jax.tree.map(_strong, state), trace.lesson, (draws, stats)
 
-    next_state, draws, stats = jax.vmap(one)(streams, data, state)
-    return jax.tree.map(_strong, next_state), draws, stats
+    return jax.vmap(one)(streams, data, state)
+
+
+def adapt(sampler: Any, state: PyTree, lesson: PyTree, clock: Clock) -> PyTree:
+    return jax.tree.map(_strong, jax.vmap(sampler.adapt, (0, 0, None))(state, lesson, clock))
 
 
 def _key(words: Array) -> Array:

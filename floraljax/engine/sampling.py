@@ -131,11 +131,7 @@ class _Batch:
         states = []
         for begin, end in zip([-warmup, *lengths], lengths, strict=False):
             for step in range(warmup + begin, warmup + end, window):
-                check_stop()
-                streams = self._streams(f"{attempt} {step}")
-                state, *found = self.step(streams, self.data, state, self._clock(step, warmup))
-                # Waiting for the window keeps progress true and an interrupt prompt.
-                found = jax.tree.map(np.asarray, found) if step >= warmup else jax.block_until_ready(found)
+                state, found = self._window(state, f"{attempt} {step}", self._clock(step, warmup))
                 kept += [found] * (step >= warmup)
                 if attempt == 0 and not states:
                     self.progress(0.9 * len(self.cases) * window / (warmup + end))
@@ -149,6 +145,16 @@ class _Batch:
             if not active:
                 break
         return states[0]
+
+    def _window(self, state: PyTree, purpose: str, clock: Clock) -> tuple[PyTree, PyTree]:
+        """The next state, and the window's draws. Waiting for them keeps an interrupt prompt."""
+        check_stop()
+        state, lesson, found = self.step(self._streams(purpose), self.data, state, clock)
+        if clock.step >= clock.warmup:
+            return state, jax.tree.map(np.asarray, found)
+        if lesson is not None:
+            state = program(chains.adapt, self.layout.sampler, state, lesson, clock)(state, lesson, clock)
+        return jax.block_until_ready(state), None
 
     def _streams(self, purpose: str) -> np.ndarray:
         return np.array([random_words(self.seed, label, purpose) for label in self.labels])

@@ -40,6 +40,15 @@ class Chains(NamedTuple):
         return cls(jnp.zeros((dim, count)), jnp.full(count, -jnp.inf), jnp.zeros((dim, count)))
 
 
+class Window(NamedTuple):
+    """What a window proposed and how that fared, for `adapt` to learn from."""
+
+    walks: Array
+    jump: Array
+    log_density: Array
+    acceptance: Array
+
+
 class State(NamedTuple):
     """The chains, then what they share. `misfit` is the share of independence moves that were refused."""
 
@@ -75,16 +84,14 @@ class Metropolis:
     def advance(
         self, key: Array, log_density: LogDensity, state: State, clock: Clock, window: int
     ) -> tuple[State, Trace]:
-        # The end of warm-up, a fifth of it and at least one window, runs on the final map.
-        surveying = clock.step + window <= clock.warmup - jnp.maximum(window, clock.warmup // 5 - window + 1)
         tail_share = jnp.clip(state.misfit, 0.15, 0.6)
-        moves = _moves(key, state, window, surveying, tail_share)
+        moves = _moves(key, state, window, _surveying(clock, window), tail_share)
 
         def step(chains: Chains, move: Moves) -> tuple[Chains, tuple[Array, ...]]:
             point = move.walks * chains.point + move.jump
             image, log_jacobian = state.transport(point)
             position, log_straightening = to_positions(image, state.knee)
-            proposed = jax.vmap(log_density)(once(position).T)
+            proposed = jax.vmap(log_density, 1)(once(position))
             proposed += log_jacobian + log_straightening
             proposed = jnp.where(proposed < jnp.inf, proposed, -jnp.inf)
             back, forth = _log_proposal(jnp.stack([chains.point, point]), tail_share)
@@ -95,13 +102,22 @@ class Metropolis:
 
         chains, (positions, proposed, log_ratio) = lax.scan(step, state.chains, moves)
         acceptance = jnp.where(log_ratio > -jnp.inf, jnp.exp(jnp.minimum(log_ratio, 0)), 0)
-        state = state._replace(chains=chains)
-        state = lax.cond(
-            surveying,
-            lambda: _refitted(state, moves.jump, proposed, clock.step // window),
-            lambda: _tuned(state, moves.walks, acceptance, clock.step < clock.warmup),
+        lesson = Window(moves.walks, moves.jump, proposed, acceptance)
+        trace = Trace(positions.swapaxes(1, 2), acceptance, jnp.zeros(acceptance.shape, bool), lesson)
+        return state._replace(chains=chains), trace
+
+    def adapt(self, state: State, last: Window, clock: Clock) -> State:
+        window = len(last.walks)
+        return lax.cond(
+            _surveying(clock, window),
+            lambda: _refitted(state, last.jump, last.log_density, clock.step // window),
+            lambda: _tuned(state, last.walks, last.acceptance),
         )
-        return state, Trace(positions.swapaxes(1, 2), acceptance, jnp.zeros(acceptance.shape, bool))
+
+
+def _surveying(clock: Clock, window: int) -> Array:
+    """Whether a window serves a refit. The last fifth of warm-up, and at least a window, keeps the final map."""
+    return clock.step + window <= clock.warmup - jnp.maximum(window, clock.warmup // 5 - window + 1)
 
 
 def _moves(key: Array, state: State, window: int, surveying: Array, tail_share: Array) -> Moves:
@@ -132,11 +148,8 @@ def _refitted(state: State, points: Array, log_density: Array, refits: Array) ->
     return state._replace(chains=Chains.nowhere(dim, chains), transport=transport, walk_scale=jnp.ones(()))
 
 
-def _tuned(state: State, walks: Array, acceptance: Array, warming: Array) -> State:
-    """In warm-up, measure the misfit, and steer the walks towards an acceptance of 0.25."""
+def _tuned(state: State, walks: Array, acceptance: Array) -> State:
+    """Measure the misfit, and steer the walks towards an acceptance of 0.25."""
     refused = 1 - (acceptance.sum(where=~walks) + 0.5) / ((~walks).sum() + 1)
     walked = (acceptance.sum(where=walks) + 0.25 * 10) / (walks.sum() + 10)
-    return state._replace(
-        misfit=jnp.where(warming, refused, state.misfit),
-        walk_scale=state.walk_scale * jnp.where(warming, jnp.sqrt(walked / 0.25), 1),
-    )
+    return state._replace(misfit=refused, walk_scale=state.walk_scale * jnp.sqrt(walked / 0.25))

@@ -82,7 +82,7 @@ def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
 
 def normal_cdf(z: Array) -> Array:
     """JAX's `ndtr` also calls erf, which XLA does not vectorise."""
-    return lax.erfc(-(0.5**0.5) * z) / 2
+    return once(lax.erfc(-(0.5**0.5) * z) / 2)
 
 
 def log1p(x: Array) -> Array:
@@ -95,10 +95,10 @@ def log1p(x: Array) -> Array:
 @jax.custom_jvp
 def log1mexp(x: Array) -> Array:
     """log(1 - e^x), for x <= 0, with a series for 1 - e^x where that cancels."""
-    power, series = jnp.exp(x), jnp.ones_like(x)
+    power, series = once(jnp.exp(x)), jnp.ones_like(x)
     for k in range(9, 1, -1):
         series = 1 + series * (x * (1 / k))
-    rest = jnp.where(x > -0.08, -x * series, 1 - power)
+    rest = once(jnp.where(x > -0.08, -x * series, 1 - power))
     return once(jnp.log(rest) + ((1 - rest) - power))
 
 
@@ -108,7 +108,7 @@ log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
 @jax.custom_jvp
 def log1pexp(x: Array) -> Array:
     """log(1 + e^x)."""
-    return once(jnp.maximum(x, 0) + log1p(jnp.exp(-jnp.abs(x))))
+    return once(jnp.maximum(x, 0) + log1p(once(jnp.exp(-jnp.abs(x)))))
 
 
 log1pexp.defjvps(lambda tangent, value, x: tangent * jnp.exp(x - value))
@@ -136,7 +136,7 @@ def log_sum(terms: Iterable[Array]) -> Array:
 
 @jax.custom_jvp
 def _log_add(x: Array, y: Array) -> Array:
-    return jnp.maximum(x, y) + jnp.log(1 + jnp.exp(-jnp.abs(x - y)))
+    return jnp.maximum(x, y) + jnp.log(1 + once(jnp.exp(-jnp.abs(x - y))))
 
 
 @_log_add.defjvp

@@ -1,0 +1,83 @@
+"""One site's log-likelihood by brute force in mpmath, and ours for the same sites.
+
+A site is a list of periods, each a list of (lower, upper) visits. The brute force sums the copula over all
+corners, an exact visit being an interval 1e-25 wide, in as many digits as the cancellation takes.
+"""
+
+from itertools import product
+
+import jax
+import mpmath as mp
+import numpy as np
+
+from floraljax import copulas, engine
+from floraljax.models.floral.blocks import pack
+from floraljax.models.floral.land_use import LandUse
+from floraljax.models.floral.likelihood import Likelihood, Parameters
+
+GENERATORS = {
+    "clayton": (lambda t, p: (1 + t) ** (-1 / p), lambda u, p: u**-p - 1),
+    "gumbel": (lambda t, p: mp.exp(-(t ** (1 / p))), lambda u, p: (-mp.log(u)) ** p),
+    "frank": (
+        lambda t, p: -mp.log(1 + mp.expm1(-p) * mp.exp(-t)) / p,
+        lambda u, p: -mp.log(mp.expm1(-p * u) / mp.expm1(-p)),
+    ),
+    "joe": (lambda t, p: 1 - (-mp.expm1(-t)) ** (1 / p), lambda u, p: -mp.log1p(-((1 - u) ** p))),
+    "amh": (lambda t, p: (1 - p) / (mp.exp(t) - p), lambda u, p: mp.log((1 - p * (1 - u)) / u)),
+    "independence": (lambda t, p: mp.exp(-t), lambda u, p: -mp.log(u)),
+}
+
+
+def brute_force(family, site, truth, digits=400):
+    psi, phi = GENERATORS[family.removeprefix("survival_")]
+    taus = np.append(np.broadcast_to(truth.tau_within, len(site)), truth.tau_between)
+    thetas = np.asarray(copulas.tau_to_theta(family, taus * (family != "independence")))
+    with mp.workdps(digits):
+        *within, between = map(mp.mpf, thetas)
+        scale, periods = mp.mpf(1), []
+        for visits, a, b, theta in zip(site, truth.a, truth.b, within, strict=True):
+            corners = []
+            for low, high in visits:
+                ends = [_tail(mp.mpf(x), a, b, family.startswith("survival")) for x in (low, high)]
+                if low == high:
+                    width = min(ends[0], 1 - ends[0]) * mp.mpf(10) ** -25
+                    scale *= mp.mpf(low) ** (a - 1) * (1 - mp.mpf(low)) ** (b - 1) / mp.beta(a, b) / width
+                    ends[1] += width
+                corners.append([(s, phi(u, theta)) for s, u in zip((-1, 1), sorted(ends), strict=True) if u])
+            sums = [(mp.fprod(s for s, _ in c), mp.fsum(t for _, t in c)) for c in product(*corners)]
+            periods.append([(s, abs(phi(min(psi(abs(t), theta), 1), between))) for s, t in sums])
+        terms = (
+            mp.fprod(s for s, _ in c) * psi(mp.fsum(h for _, h in c), between) for c in product(*periods)
+        )
+        return float(mp.log(mp.fsum(terms) * scale))
+
+
+def _tail(x, a, b, upper):
+    """Forty digits of the smaller tail are enough, as long as the copula then sees them exactly."""
+    with mp.workdps(60):
+        below = x <= a / (a + b)
+        small = mp.betainc(*((a, b, 0, x) if below else (b, a, 0, 1 - x)), regularized=True)
+    return small if below != upper else 1 - small
+
+
+def land_use(sites):
+    depth = max(len(visits) for site in sites for visits in site)
+    padded = [[sorted(v) + [(0.0, 1.0)] * (depth - len(v)) for v in site] for site in sites]
+    lower, upper = np.moveaxis(np.array(padded, float), -1, 0)
+    periods = tuple(map(str, range(lower.shape[1])))
+    return LandUse("test", np.arange(len(sites)), periods, (), lower, upper, {}, 0.01, 0.99)
+
+
+def ours(family, sites, truth):
+    use, chosen = land_use(sites), copulas.get(family)
+    packed = pack(use, survival=chosen.survival, dependent=chosen.max_tau > 0)
+    truth = Parameters(*(np.asarray(part, float) for part in truth))
+    found = np.empty(len(use.patterns[0]))
+    for block, members in zip(*packed, strict=True):
+        values = engine.call(_sites, (chosen, use.groups, use.most), truth, block)
+        found[members] = values.ravel()[: len(members)]
+    return found[use.patterns[1]]
+
+
+def _sites(static, truth, chunks):
+    return jax.lax.map(Likelihood(*static, truth).sites, chunks)
