@@ -85,8 +85,7 @@ def log_likelihood(posterior: Posterior, unit: str) -> Iterator[np.ndarray]:
         yield terms.sum(axis=2) if unit == "site" else terms[..., :known].reshape(len(posterior), -1)
 
 
-def loo(posterior: Posterior, unit: str, pointwise: bool) -> pd.DataFrame:
-    survey, scores = posterior.problem.survey, criteria.score(log_likelihood(posterior, unit))
+def loo(survey: Survey, scores: criteria.Scores, unit: str, pointwise: bool) -> pd.DataFrame:
     if pointwise:
         axes = {"site": survey.sites} | ({} if unit == "site" else {"species": survey.species})
         return labelled(axes, elpd_loo=scores.loo, pareto_k=scores.pareto_k)

@@ -1,6 +1,7 @@
 """Tables of the effects of each species, and of the levels of other groups."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -33,19 +34,23 @@ def species_effects(
     return table.loc[natural_order(species)].reset_index()
 
 
-def group_effects(problem: Occupancy, draws: Mapping[str, np.ndarray], group: str) -> pd.DataFrame:
+def group_effects(problem: Occupancy, draws: Mapping[str, np.ndarray], group: str | None) -> pd.DataFrame:
     """Each level's deviations from the fixed effects."""
     blocks = {block.label: block for block in problem.design.blocks[1:]}
     if not blocks:
         raise InputError("This model has no group terms, so it has no group effects.")
-    check_choice("group", group, blocks)
-    block, effects = blocks[group], draws[effects_name(group)]
-    size, rows, across = block.shape(len(problem.survey.species))
-    effects = effects.reshape(*effects.shape[:2], size, rows, -1)[..., :across]
-    axes = {"level": block.row_levels, "species" if block.by_species else "class": block.species_levels}
-    axes = {axis: levels for axis, levels in axes.items() if levels is not None}
-    named = axes if len(axes) > 1 else {group: next(iter(axes.values()))}
-    return _checked({**named, "parameter": block.names}, np.moveaxis(effects, 2, -1))
+    if group is not None:
+        check_choice("group", group, blocks)
+    tables = []
+    for block in blocks.values() if group is None else [blocks[group]]:
+        size, rows, across = block.shape(len(problem.survey.species))
+        effects = draws[effects_name(block.label)]
+        effects = np.moveaxis(effects.reshape(*effects.shape[:2], size, rows, -1)[..., :across], 2, -1)
+        levels = map(":".join, product(*filter(None, (block.row_levels, block.species_levels))))
+        tables.append(
+            _checked({"group": [block.label], "level": list(levels), "parameter": block.names}, effects)
+        )
+    return pd.concat(tables, ignore_index=True)
 
 
 def _checked(axes: Mapping[str, object], draws: np.ndarray) -> pd.DataFrame:

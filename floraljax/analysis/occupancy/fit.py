@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,7 @@ from floraljax.analysis.occupancy import checks, community, effects, prediction
 from floraljax.analysis.occupancy.posterior import Posterior
 from floraljax.formula import Factor
 from floraljax.models.occupancy.problem import Occupancy
-from floraljax.results import Fit
+from floraljax.results import Fit, criteria
 from floraljax.tables import Source, listing, option_name
 
 if TYPE_CHECKING:
@@ -33,6 +34,21 @@ class OccupancyFit(Fit[Occupancy]):
         if not self.problem.augmented:
             return None
         return "richness_surveyed" if self._gradients else "richness"
+
+    @property
+    def answer(self) -> str:
+        """The main result, in sentences."""
+        survey = self.problem.survey
+        found = survey.site_detections > 0
+        if self.headline is not None:
+            place = "are in the region" if self.headline == "richness" else "occupy the surveyed sites"
+            detected = f"{found.any(axis=0).sum():,} species were detected."
+            return f"{detected} {_estimate(self.draws(self.headline))} {place} ({self.headline})."
+        if len(survey.species) == 1:
+            detected = f"The species was detected at {found.sum():,} of {len(found):,} sites."
+            return f"{detected} {_estimate(self._swept['sites_occupied'])} are occupied."
+        detected = f"On average, {found.sum(axis=1).mean():.1f} species were detected at a site."
+        return f"{detected} {_estimate(self._swept['site_richness'].mean(axis=1))} are present."
 
     @property
     def pool_limited(self) -> bool:
@@ -55,10 +71,10 @@ class OccupancyFit(Fit[Occupancy]):
 
     def species_effects(self) -> pd.DataFrame:
         """Per species: its own coefficients, mean occupancy and detection, and sites occupied."""
-        return effects.species_effects(self.problem, self.outcomes[0].draws, self._swept)
+        return self._species_effects.copy()
 
-    def group_effects(self, group: str = "species") -> pd.DataFrame:
-        """The deviation of each level of `group` from the fixed effects."""
+    def group_effects(self, group: str | None = None) -> pd.DataFrame:
+        """The deviation of each level of `group`, or of every group, from the fixed effects."""
         return effects.group_effects(self.problem, self.outcomes[0].draws, group)
 
     def site_occupancy(self) -> pd.DataFrame:
@@ -79,7 +95,7 @@ class OccupancyFit(Fit[Occupancy]):
 
     def loo(self, unit: str = "site-species", *, pointwise: bool = False) -> pd.DataFrame:
         """PSIS leave-one-out of a "site-species" pair or a whole "site". Smaller `loo` is better."""
-        return checks.loo(self._posterior, unit, pointwise)
+        return checks.loo(self.problem.survey, self._scores(unit), unit, pointwise)
 
     def predict(
         self, new: Source, by: str = "species", *, part: str = "occupancy", group_effects: bool = True
@@ -123,6 +139,15 @@ class OccupancyFit(Fit[Occupancy]):
     def _swept(self) -> dict[str, np.ndarray]:
         return community.sweep(self._posterior, self.settings["seed"])
 
+    @cached_property
+    def _species_effects(self) -> pd.DataFrame:
+        return effects.species_effects(self.problem, self.outcomes[0].draws, self._swept)
+
+    @cached_property
+    def _scores(self) -> Callable[[str], criteria.Scores]:
+        posterior = self._posterior
+        return cache(lambda unit: criteria.score(checks.log_likelihood(posterior, unit)))
+
     @property
     def _crowding(self) -> float:
         if not self.problem.pool:
@@ -165,3 +190,8 @@ class OccupancyFit(Fit[Occupancy]):
                 "richness_surveyed."
             )
         return notes
+
+
+def _estimate(draws: np.ndarray) -> str:
+    lower, upper = np.quantile(draws, [0.025, 0.975], method="inverted_cdf").round(1)
+    return f"An estimated {draws.mean():,.1f} (95% interval {lower:,g} to {upper:,g})"

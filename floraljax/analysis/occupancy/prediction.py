@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from floraljax.analysis.occupancy.posterior import Posterior, labelled, slices, statistics
-from floraljax.errors import InputError, check_choice
+from floraljax.errors import check_choice
 from floraljax.formula import Covariate, Factor, Frame, cells
 from floraljax.models.occupancy.covariates import read_covariate
 from floraljax.models.occupancy.design import PARTS, Predictor
@@ -23,11 +23,7 @@ def predict(
     check_choice("part", part, PARTS)
     check_choice("value of by", by, ("species", "community"))
     problem, random = posterior.problem, np.random.default_rng(abs(seed))
-    if isinstance(new, pd.DataFrame) and new.columns.empty:
-        raise InputError("The new sites need a column: their covariates, or at least their names as site.")
-    table = read_table(new, expect=["site", *problem.formulas[part].columns], name="The table of new sites")
-    check_size(len(table), len(problem.survey.species))
-    predictor = problem.design.predictor(part, _frame(problem, part, table))
+    table, predictor = read_new(problem, new, part)
     tables = []
     for rows in slices(len(table), posterior.present.size):
         places = np.arange(len(table))[rows]
@@ -36,6 +32,13 @@ def predict(
         tables.append(labelled({"row": places, **axis}, **statistics(draws)))
     found = pd.concat(tables, ignore_index=True)
     return _keys(problem, part, table).iloc[found.pop("row")].reset_index(drop=True).join(found)
+
+
+def read_new(problem: Occupancy, new: Source, part: str) -> tuple[Table, Predictor]:
+    """The table of new sites or visits, and one part's predictor on it."""
+    table = read_table(new, expect=["site", *problem.formulas[part].columns], name="The table to predict at")
+    check_size(len(table), len(problem.survey.species))
+    return table, problem.design.predictor(part, _frame(problem, part, table))
 
 
 def _frame(problem: Occupancy, part: str, table: Table) -> Frame:

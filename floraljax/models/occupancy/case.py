@@ -131,4 +131,4 @@ def _for_slots(evidence: Evidence, fitted: tuple[int, int, int], shape: tuple[in
         wide[(slice(None),) * axis + (levels,)] = values
         return wide
 
-    return Evidence(*map(widened, evidence, (1, 1, 2, 1)))
+    return Evidence(*map(widened, evidence, (2, 1, 1)))

@@ -78,7 +78,7 @@ class OccupancyModel:
         return len(self.fixed) + spreads + 2 * self.augmented + sum(map(prod, self.shapes))
 
     def log_density(self, position: Array, data: Data) -> Array:
-        state, pool = self._unfold(position, data), data.pool
+        state, pool = self.unfold(position, data), data.pool
         log_likelihood = likelihood.by_species(data.survey, state.detection, state.occupancy)
         total = state.log_prior + likelihood.linear_term(data.survey, state.detection)
         if not self.augmented:
@@ -89,7 +89,7 @@ class OccupancyModel:
         return total + jnp.where(pool.known, present, unseen).sum() + pool.unslotted * log_rest
 
     def quantities(self, position: Array, data: Data, key: Array) -> dict[str, Array]:
-        state = self._unfold(position, data)
+        state = self.unfold(position, data)
         found = reported(state.community, self.fixed, self.covariances, data.bases)
         for one, effects in zip(self.covariances, state.values[1:], strict=True):
             levels = [size for size in effects.shape[1:] if size > 1] or [1]
@@ -119,7 +119,7 @@ class OccupancyModel:
         somewhere = jnp.where(survey.found.any(axis=0), 1, -jnp.expm1(log_nowhere - log_likelihood))
         return present, present * somewhere
 
-    def _unfold(self, position: Array, data: Data) -> State:
+    def unfold(self, position: Array, data: Data) -> State:
         start = len(data.centre)
         values, log_prior = _from_priors(data.centre + data.mixing @ position[:start], data.priors)
         community = take_apart(values, len(self.fixed), self.covariances)

@@ -9,35 +9,54 @@ form. It is a change of variables only: a poor approximation costs speed, never 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
 class Evidence(NamedTuple):
-    """An effect's log likelihood is near -h u^2 / 2 + (pull - coupling . earlier - anchor . fixed) u.
+    """The log likelihood of a level's effect u_k has the slope pull_k - anchor_k . fixed - sum_j P_jk u_j.
 
-    `precision` (h) and `pull` are (column, level), `coupling` is (earlier column, column, level), and
-    `anchor` is (column, level, fixed effect).
+    `precision` (P) is (j, k, level), and zero for j > k. `pull` is (k, level), and `anchor` (k, level,
+    fixed).
     """
 
     precision: Any
     pull: Any
-    coupling: Any
     anchor: Any
 
 
 def place(z: Array, factor: Array, fixed: Array, evidence: Evidence) -> tuple[Array, Array]:
-    """Effects as (column, level), whose covariance has the Cholesky `factor`, and the log density of `z`."""
-    pull = evidence.pull - evidence.anchor @ fixed
+    """Effects as (column, level), whose covariance has the Cholesky `factor`, and the log density of `z`.
 
-    means: list[Any] = [0.0] * len(z)
-    pulls, effects, log_density = list(pull), [], 0.0
-    for k in range(len(z)):
-        sd, precision = factor[k, k], evidence.precision[k]
-        width = lax.rsqrt(1 + precision * sd * sd)
-        standard = width * (z[k] + width * sd * (pulls[k] - precision * means[k]))
-        effects.append(means[k] + sd * standard)
-        log_density += jnp.log(width) - 0.5 * standard * standard
-        for later in range(k + 1, len(z)):
-            means[later] += factor[later, k] * standard
-            pulls[later] -= evidence.coupling[k, later] * effects[k]
-    return jnp.stack(effects), jnp.sum(log_density)
+    With u = factor e, each e_k is width z_k away from its mean given the earlier ones: a triangular system.
+    """
+    size = len(z)
+    sd, own = (factor * np.eye(size)).sum(axis=1, keepdims=True), jnp.diagonal(evidence.precision).T
+    width = lax.rsqrt(1 + own * sd * sd)
+    gain = width * width * sd
+    standard = width * z + gain * (evidence.pull - evidence.anchor @ fixed)
+    if size > 1:
+        coupling = jnp.tensordot(factor.T, evidence.precision, 1) * gain * np.tri(size, k=-1).T[..., None]
+        standard = _substitute(coupling, standard)
+    return factor @ standard, (jnp.log(width) - 0.5 * standard * standard).sum()
+
+
+def _substitute(coupling: Array, target: Array) -> Array:
+    """Solve x_k + sum_{j < k} coupling_jk x_j = target_k for all levels at once.
+
+    Declaring it a linear solve makes its gradient one more such solve, which halves the time to compile.
+    """
+
+    def forwards(_: Any, x: Array) -> Array:
+        for j in range(len(x) - 1):
+            x = x - coupling[j] * x[j]
+        return x
+
+    def backwards(_: Any, x: Array) -> Array:
+        for k in range(len(x) - 1, 0, -1):
+            x = x - coupling[:, k] * x[k]
+        return x
+
+    return lax.custom_linear_solve(
+        lambda x: x + (coupling * x[:, None]).sum(axis=0), target, forwards, backwards
+    )

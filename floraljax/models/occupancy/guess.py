@@ -175,10 +175,7 @@ class Rough:
             pull[:, :k] -= weight * pull[:, k, None]
             anchor[:, :k] -= weight[:, :, None] * anchor[:, k, None]
             matrix[:, :k, :k] -= weight[:, :, None] * matrix[:, k, None, :k]
-        precision = np.maximum(np.diagonal(matrix, axis1=1, axis2=2), 0)
-        self.evidence[index] = Evidence(
-            precision.T, pull.T, matrix.transpose(1, 2, 0), anchor.transpose(1, 0, 2)
-        )
+        self.evidence[index] = Evidence(np.triu(matrix).transpose(1, 2, 0), pull.T, anchor.transpose(1, 0, 2))
 
     def _followed(self, index: int) -> set[str]:
         """The columns of the groups that go before this one: species first, and then in order."""

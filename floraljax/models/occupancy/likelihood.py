@@ -34,20 +34,13 @@ def logits(name: str, part: Part, values: Sequence[Array], slots: int) -> Logits
         if loading.row_level is not None:
             shifts.append(loading.apply(own))
         elif len(own):
-            coefficients += _product(loading.x.T, loading.coefficients(own)[:, 0])
+            coefficients += loading.x.T @ loading.coefficients(own)[:, 0]
     return Logits(coefficients, reduce(jnp.add, shifts) if shifts else None)
-
-
-def _product(matrix: Array, rows: Array) -> Array:
-    """For a few rows, a sum that XLA can fuse with its neighbours beats a call to the matrix library."""
-    if not 0 < len(rows) <= 4:
-        return matrix @ rows
-    return reduce(jnp.add, (matrix[:, k, None] * row for k, row in enumerate(rows)))
 
 
 def expand(part: Part, logits: Logits) -> Array:
     """The predictor as (row, species)."""
-    values = _product(part.x.T, logits.coefficients) + part.offset
+    values = part.x.T @ logits.coefficients + part.offset
     return values if logits.shift is None else values + logits.shift
 
 

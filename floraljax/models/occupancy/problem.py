@@ -87,7 +87,7 @@ def read_formulas(
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    """`pool` counts pseudo-species, and may be enlarged if it `grows`. The arrays are `slots` species wide."""
+    """`pool` counts pseudo-species, and may be enlarged if it `grows`. Arrays are `slots` species wide."""
 
     kind: ClassVar[str] = "occupancy"
     default_sampler: ClassVar[str] = "nuts"

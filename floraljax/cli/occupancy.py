@@ -1,0 +1,162 @@
+"""`floraljax occupancy`: from detections to a folder of results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from floraljax.cli import common
+from floraljax.errors import InputError
+from floraljax.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from floraljax.analysis.occupancy.fit import OccupancyFit
+    from floraljax.models.occupancy.problem import Occupancy
+
+# Each table that is always written, and the method of the fit that gives it.
+TABLES = {
+    name: name for name in ("summary", "species_effects", "site_occupancy", "site_richness", "accumulation")
+}
+TABLES |= {
+    "predictive_checks": "predictive_checks",
+    "loo": "loo",
+    "diagnosis": "diagnose",
+    "priors": "priors",
+}
+OCCASIONAL = ("group_effects", "predicted_species", "predicted_community")
+FILES = (*(f"{name}.csv" for name in (*TABLES, *OCCASIONAL)), "fit.nc", "notes.txt", "report.html")
+INPUTS = ("detections", "sites", "visits", "traits", "predict")
+DEMO_FORMULAS: dict[str, Any] = {
+    "occupancy": "~ forest + (1 + forest | species)",
+    "detection": "~ wind + (1 | species)",
+}
+DEMO_TRUTH = {"occ_Intercept": -1.8, "occ_forest": 0.8, "wind": -0.5, "sd(occ_Intercept)": 1.5}
+
+_FILE = click.Path(path_type=Path)
+
+
+def _whole_or_text(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.isdecimal() and len(text) < 19 else text
+
+
+def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in given):
+        raise click.BadParameter("write it as ROLE=HEADER, such as 'site=Transect'.")
+    return {role.strip(): header for role, _, header in (text.partition("=") for text in given)}
+
+
+@click.command(short_help="Estimate occupancy, and how many species were never seen.")
+@click.argument("detections", type=_FILE)
+@click.option("--sites", type=_FILE, help="Table of sites and their covariates.")
+@click.option(
+    "--visits",
+    metavar="PATH|N",
+    callback=_whole_or_text,
+    help="Table of the visits made and their covariates, or the number of visits to every site.",
+)
+@click.option("--traits", type=_FILE, help="Table of species and their traits. Needs --augment 0.")
+@click.option("--occupancy", metavar="FORMULA", help="As in brms. Default: '~ (1 | species)'.")
+@click.option("--detection", metavar="FORMULA", help="Likewise. It may use visit covariates too.")
+@click.option(
+    "--augment",
+    default="auto",
+    metavar="N|auto",
+    callback=_whole_or_text,
+    help="Number of pseudo-species. The default, auto, takes as many as the data need; 0 takes none.",
+)
+@click.option(
+    "--present",
+    multiple=True,
+    metavar="SPECIES|all",
+    help="A species known to be in the region, though never detected. May be repeated.",
+)
+@click.option(
+    "--columns",
+    multiple=True,
+    metavar="ROLE=HEADER",
+    callback=_columns,
+    help="The header of site, visit, species, detected or visits, if it is another. May be repeated.",
+)
+@click.option("--predict", type=_FILE, help="Table of new sites at which to predict occupancy.")
+@common.prior_option
+@common.sampling_options
+@common.output_options
+def occupancy(**given: Any) -> None:
+    """Fit a community occupancy model, with pseudo-species for those that were never seen.
+
+    DETECTIONS is a CSV, TSV, xlsx or Parquet table with the columns site, visit, species and detected; or
+    sightings only, with --visits; or site, species, detections and visits; or a table of species by site.
+    """
+    folder = common.output_folder(
+        given["out"], f"{given['detections'].stem}-occupancy", given["overwrite"], FILES
+    )
+    inputs = {Path(given[name]).resolve() for name in INPUTS if isinstance(given[name], str | Path)}
+    if clash := inputs & {(folder / file).resolve() for file in FILES}:
+        raise InputError(f"The results would replace their own input, {clash.pop()}. Choose another --out.")
+    from floraljax.analysis.occupancy.prediction import read_new
+    from floraljax.models.occupancy.problem import occupancy as read
+
+    names = ("sites", "visits", "traits", "occupancy", "detection", "augment", "present", "columns", "priors")
+    problem = read(given["detections"], **{name: given[name] for name in names})
+    if given["predict"] is not None:  # A fault in the new sites shows now, and not after the fit.
+        read_new(problem, given["predict"], "occupancy")
+    _run(problem, folder, given, given["predict"])
+
+
+def run_demo(given: dict[str, Any]) -> None:
+    """Simulate a community, and analyse it as the command would."""
+    folder = common.output_folder(given["out"], "floraljax-occupancy-demo", given["overwrite"], FILES)
+    from floraljax.models.occupancy.simulate import simulate_occupancy
+
+    survey = simulate_occupancy(40, 60, 3, truth=DEMO_TRUTH, seed=1, **DEMO_FORMULAS)
+    problem = survey.problem(priors=given["priors"])
+    click.echo(
+        f"This survey is simulated. The region has {survey.truth['richness']} species, "
+        f"of which {survey.truth['richness_surveyed']} occupy a surveyed site.\n"
+    )
+    _run(problem, folder, given, None)
+
+
+def _run(problem: Occupancy, folder: Path, given: dict[str, Any], new: Path | None) -> None:
+    """The draws are written first, since all else can be made from them."""
+    from floraljax.report import write_report
+    from floraljax.tables import write_csv
+
+    result = common.run_fit(problem, given)
+    result.save(folder / "fit.nc")
+    for file in set(FILES) - {"fit.nc"}:
+        (folder / file).unlink(missing_ok=True)
+    with replacing(folder / "notes.txt") as scratch:
+        scratch.write_text("".join(f"{note}\n" for note in result.notes), encoding="utf-8")
+    with common.progress_bar("Writing the results") as advance:
+        for name, method in TABLES.items():
+            write_csv(getattr(result, method)(), folder / f"{name}.csv")
+            advance(1 / (len(TABLES) + 1))
+        for name, table in _occasional(result, new).items():
+            write_csv(table, folder / f"{name}.csv")
+        if not given["no_report"]:
+            write_report(result, folder / "report.html")
+    _show(result)
+    common.finish(result, folder)
+
+
+def _occasional(result: OccupancyFit, new: Path | None) -> dict[str, pd.DataFrame]:
+    tables = {f"predicted_{by}": result.predict(new, by) for by in ("species", "community") if new}
+    return tables | (
+        {"group_effects": result.group_effects()} if result.problem.parameters.covariances else {}
+    )
+
+
+def _show(result: OccupancyFit) -> None:
+    click.echo(f"{result.answer}\n")
+    rows = [
+        [row.parameter, f"{row.mean:#.3g}", f"{row.sd:#.2g}", f"{row.lower:#.3g} to {row.upper:#.3g}"]
+        for row in result.summary().itertuples()
+        if not row.parameter.startswith("richness")
+    ]
+    common.show_table(["Parameter", "Mean", "SD", "95% interval"], rows)
