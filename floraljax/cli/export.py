@@ -72,7 +72,7 @@ def _bloom(given: Sequence[str]) -> dict[str, float]:
     "--bloom",
     multiple=True,
     metavar="[NAME=]FRACTION",
-    help="For InVEST, the fraction of the season for which the cover lasts (default 1). NAME is a land use, a "
+    help="For InVEST, the fraction of the season that the cover lasts (default 1). NAME is a land use, a "
     "period, or LAND_USE:PERIOD. May be repeated.",
 )
 @click.option("--family", metavar="NAME", help="Use this family alone. Default: average over families.")
@@ -83,8 +83,8 @@ def _bloom(given: Sequence[str]) -> dict[str, float]:
 def export(saved: Path, to: str, table: Path | None, **given: Any) -> None:
     """Write mean cover as InVEST Crop Pollination or poll4pop reads it, leaving all other cells as they were.
 
-    FIT is the fit.nc of a floral-cover fit, or the folder that holds it. A land use whose fit did not converge
-    is refused.
+    FIT is the fit.nc of a floral-cover fit, or the folder that holds it. A land use whose fit did not
+    converge is refused.
 
     \b
     floraljax export results --to invest --table biophysical.csv \\
@@ -106,6 +106,7 @@ def export(saved: Path, to: str, table: Path | None, **given: Any) -> None:
     if fit.problem.kind != "floral_cover":
         raise InputError(f"{saved} is not a fit of floral cover, so it has no cover to export.")
     filled = (fit.to_invest if to == "invest" else fit.to_poll4pop)(table, **options)
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_csv(filled, path)
     for note in filled.attrs["notes"]:
         click.echo(click.wrap_text(common.plain(note), 110, "- ", "  "))

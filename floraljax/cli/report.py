@@ -10,12 +10,12 @@ import click
 from floraljax.cli import common
 from floraljax.errors import InputError
 
-saved_fit = click.argument(
-    "saved",
-    metavar="FIT",
-    type=click.Path(path_type=Path),
-    callback=lambda ctx, param, path: path / "fit.nc" if path.is_dir() else path,
-)
+
+def _fit_file(ctx: click.Context, param: click.Parameter, path: Path) -> Path:
+    return path / "fit.nc" if path.is_dir() else path
+
+
+saved_fit = click.argument("saved", metavar="FIT", type=click.Path(path_type=Path), callback=_fit_file)
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 
 
@@ -48,5 +48,6 @@ def report(saved: Path, **given: Any) -> None:
     from floraljax.report import write_report
 
     fit = load(saved)
+    path.parent.mkdir(parents=True, exist_ok=True)
     write_report(fit, path)
     common.finish(fit, path)

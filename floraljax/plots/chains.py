@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from scipy.signal import fftconvolve
 
 from floraljax.analysis.floral.fit import FloralFit
 from floraljax.errors import InputError
@@ -56,7 +54,7 @@ def _by_parameter(
     figure, grid = style.panels(len(shown), columns, (style.PANEL[0], 1.0))
     figure.set_figheight(figure.get_figheight() + 0.45)
     for axes, one in zip(grid, shown, strict=True):
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
+        axes.yaxis.set_major_locator(style.round_ticks(3))
         draw(axes, one)
         style.title(axes, heading(one.name))
     named = heading(*case.cases[0].label.values(), most=30)
@@ -76,7 +74,7 @@ def _trace(axes: Axes, one: Series) -> None:
 def _autocorrelation(axes: Axes, one: Series) -> None:
     """About the mean of all chains, so that chains stuck apart show as a correlation that never falls."""
     centred, length = one.draws - one.draws.mean(), one.draws.shape[1]
-    products = fftconvolve(centred, centred[:, ::-1], axes=1).sum(0)[length - 1 :]
+    products = np.fft.irfft((np.abs(np.fft.rfft(centred, 2 * length)) ** 2).sum(0))[:length]
     correlation = products / products[0] if np.ptp(one.draws) else np.ones(length)
     lags = min(length, max(LAGS, 2 * int(np.argmax(np.append(correlation, 0) < 0.1))))
     steps = np.arange(0, lags, -(-lags // POINTS))

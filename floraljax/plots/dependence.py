@@ -1,4 +1,4 @@
-"""Figures of the dependence between visits: the copula's tree, and pairs of visits that each family implies."""
+"""Figures of dependence: the copula's tree, and the pairs of visits that each family implies."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ SIMULATED, MOST_OBSERVED = 400, 150
 
 
 def tree(fit: FloralFit, land_use: str | None = None) -> Figure:
-    """How visits nest in periods, with the best family's Kendall's tau (median and 95% interval) at each node."""
+    """How visits nest in periods. Each node has the best family's Kendall's tau: median and 95% interval."""
     one = one_land_use(fit, land_use)
     use, taus = one.use, _tau_texts(one.best)
     # Each period has room for its box, and its visits are spread evenly beside it.
@@ -58,7 +58,7 @@ def _node(axes: Axes, place: tuple[float, float], text: str, colour: str) -> Non
 
 
 def scatter(fit: FloralFit, land_use: str | None = None, family: str | None = None) -> Figure:
-    """Pairs of visits to a site, within a period and between two, as each family simulates them and as seen."""
+    """Pairs of visits to a site, within a period and between two, as seen and as each family gives them."""
     one = one_land_use(fit, land_use)
     pairs, cases = _pairs(one.use), list(one.fit if family is None else one.fit.sel(family=family))
     if not pairs:
@@ -73,10 +73,10 @@ def scatter(fit: FloralFit, land_use: str | None = None, family: str | None = No
         for columns, labels in pairs.items():
             axes = next(axes_left)
             for axis, column, label in zip((axes.xaxis, axes.yaxis), columns, labels, strict=True):
-                cover_axis(axis, *limits[:, column], ticks=3)
+                cover_axis(axis, *limits[:, column], room=17)
                 axis.set_label_text(label)
             colour = style.GREY if name == "independence" else family_look(name)["color"]
-            (dots,) = axes.plot(*simulated[:, columns].T, ".", color=colour, markersize=3, alpha=0.45, mew=0)
+            (dots,) = axes.plot(*simulated[:, columns].T, ".", color=colour, markersize=4, alpha=0.5, mew=0)
             (crosses,) = axes.plot(*real[:, columns].T, "+", color=style.BLACK, markersize=4, mew=0.7)
             style.title(axes, name + "\nNOT CONVERGED" * (not case.converged))
     style.legend(figure, [(dots, "simulated"), (crosses, f"seen in {heading(one.use.name, most=24)}")])
@@ -106,11 +106,11 @@ def _real(one: Estimate) -> np.ndarray:
 
 
 def _limits(one: Estimate) -> np.ndarray:
-    """For each visit, and alike for all families: the data, and the bulk of the fit unless it is far beyond."""
+    """For each visit, alike for all families: the data, and the bulk of the fit unless it is far beyond."""
     limits = []
     for index, period in enumerate(one.use.periods):
         data = one.use.midpoints[:, index]
         low, high = np.nanmin(data), np.nanmax(data)
         bulk = np.quantile(one.rng("limits").beta(*one.shapes(period)), [0.01, 0.995])
-        limits.append([np.clip(bulk[0], low / 10, low), np.clip(bulk[1], high, 1 - (1 - high) / 10)])
+        limits.append([np.clip(bulk[0], low / 3, low), np.clip(bulk[1], high, 1 - (1 - high) / 3)])
     return np.transpose(limits).repeat(one.use.groups, axis=1)

@@ -22,7 +22,7 @@ STRETCH = 2.5
 
 
 def cover(fit: FloralFit) -> Figure:
-    """Mean cover in each land use and period, with its 95% interval, and the cover that a new site may have."""
+    """Mean cover by land use and period, with its 95% interval, and the cover that a new site may have."""
     found = land_uses(fit, flowerless=True)
     rows = not_too_many([(one, period) for one in found for period in one.periods], MOST_ROWS)
     groups = [
@@ -43,6 +43,11 @@ def cover(fit: FloralFit) -> Figure:
     site = axes.hlines(y, inside(axes, least), inside(axes, most), color=style.SKY, linewidth=7, alpha=0.35)
     interval = axes.hlines(y, inside(axes, lower), inside(axes, upper), color=style.BLUE, linewidth=2)
     axes.plot(mean, y, "o", color=style.BLUE, markersize=5)
+    for ends, marker in ((least, "<"), (most, ">")):
+        cut = inside(axes, ends) != ends
+        axes.plot(
+            inside(axes, ends)[cut], y[cut], marker, color=style.SKY, markersize=7, mew=0, clip_on=False
+        )
     for row, value in zip(y, mean, strict=True):
         row_text(axes, 1.02, row, cover_text(value))
     for row in heights[~flowering]:
@@ -53,7 +58,7 @@ def cover(fit: FloralFit) -> Figure:
 
 
 def fitted(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
-    """The fitted Beta density with its 95% band, the data as ticks, and the experts' triangle if they gave one."""
+    """The fitted Beta density with its 95% band, the data as ticks, and the experts' triangle if any."""
     chosen = places(fit, land_use, period)
     figure, grid = style.panels(len(chosen))
     key: dict[str, Artist] = {}
@@ -110,7 +115,7 @@ def _ticks(axes: Axes, data: np.ndarray, top: float, counted: bool) -> Artist:
 
 
 def _experts(axes: Axes, judgment: Judgment, top: float) -> tuple[Artist, float]:
-    """Their triangle as a density, or a box if they gave no best guess. It may run off the axis, so add words."""
+    """A triangle, or a box if they gave no best guess. It may run off the axis, so words go with it."""
     low, high, best = judgment
     peak = min((1 if best is None else 2) / max(high - low, 1e-12), 4 * top)
     corners = [low, low, high, high] if best is None else [low, best, best, high]

@@ -19,7 +19,7 @@ FURTHEST = 2.2
 
 
 def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
-    """The survey's cumulative distribution of cover, within the band that 95% of simulated surveys keep to."""
+    """The survey's cumulative distribution of cover, and the band that holds 95% of simulated surveys."""
     chosen = places(fit, land_use, period)
     figure, grid = style.panels(len(chosen))
     for axes, (one, name) in zip(grid, chosen, strict=True):
@@ -38,8 +38,9 @@ def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None
             lw=0,
         )
         (line,) = axes.plot(ranked[0], shares, drawstyle="steps-pre", color=style.INK, linewidth=1.3)
-        axes.set(xlabel="Floral cover", ylabel="Share of visits below", ylim=(0, 1.02))
+        axes.set(xlabel="Floral cover", ylabel="Visits with less cover", ylim=(0, 1.02))
         axes.margins(x=0.01)
+        axes.set_yticks([0, 0.5, 1], ["0", "half", "all"])
         style.as_percent(axes.xaxis)
         style.title(axes, heading(one.use.name, name))
     style.legend(figure, [(line, "survey"), (band, "95% of simulated surveys")])
@@ -47,7 +48,7 @@ def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None
 
 
 def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
-    """Where each statistic of the survey lies among the simulated surveys': margins, zeros and Kendall's tau."""
+    """Where each of the survey's statistics lies among the simulated ones: margins, zeros and tau."""
     one = one_land_use(fit, land_use)
     table = one.fit.checks()
     grouped: dict[str, list[tuple[str, Any]]] = {}

@@ -4,41 +4,47 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator
 from scipy.special import expit, logit
 
-from floraljax.plots.style import FAINT, FONT_SIZE, INK, PANEL, as_percent, panels
+from floraljax.plots.style import FAINT, FONT_SIZE, INK, PANEL, as_percent, panels, round_ticks
 
 # A range of odds wider than this gets a logit scale. No axis goes nearer than NEAREST to 0 or 1.
 WIDE, NEAREST = 30.0, 1e-7
 ROW_HEIGHT = 0.19
 
 
-def cover_axis(axis: Axis, low: float, high: float, ticks: int = 5) -> None:
-    """Show cover from `low` to `high`: on a plain scale or, if small values would be lost there, a logit one."""
+def cover_axis(axis: Axis, low: float, high: float, room: int = 45) -> None:
+    """Show cover from `low` to `high`, on a logit scale if a plain one would lose the small values.
+
+    The axis is as long as `room` characters of its labels.
+    """
     ends = logit(np.clip([low, high], NEAREST, 1 - NEAREST))
-    span, name = ends[1] - ends[0], axis.axis_name  # type: ignore[attr-defined]
+    span, name = ends[1] - ends[0], "x" if isinstance(axis, XAxis) else "y"
     limits = expit(ends + max(0.05 * span, 0.01) * np.array([-1, 1]))
     if span > np.log(WIDE):
         axis.axes.set(**{f"{name}scale": "logit"})
-        axis.set_major_locator(FixedLocator(_logit_ticks(*limits, ticks)))
+        axis.set_major_locator(FixedLocator(_logit_ticks(limits, room)))
         axis.set_minor_locator(NullLocator())
     else:
-        axis.get_major_locator().set_params(nbins=ticks - 1)  # type: ignore[call-arg]
+        axis.set_major_locator(round_ticks(min(room // 8, 5)))
     axis.axes.set(**{f"{name}lim": limits})
     as_percent(axis)
 
 
-def _logit_ticks(low: float, high: float, most: int) -> list[float]:
-    """The finest round ticks that are few enough."""
-    decades = 10.0 ** np.arange(-7, 0)
-    for small in (np.append(decades, 3 * decades[:-1]), decades, decades[1::2], decades[2::3]):
-        ticks = [tick for tick in sorted([*small, 0.5, *(1 - small)]) if low <= tick <= high]
-        if len(ticks) <= most:
-            break
-    return ticks
+def _logit_ticks(limits: np.ndarray, room: int) -> list[float]:
+    """Round values, the roundest first, each where its label has room."""
+    decades = 10.0 ** np.arange(-1, -8, -1)
+    small = [*decades[1::2], *decades[::2], *(3 * decades[1:])]
+    low, high = logit(limits)
+    taken: dict[float, tuple[float, float]] = {}
+    for tick in [0.5, *(tick for value in small for tick in (value, 1 - value))]:
+        place, half = room * (logit(tick) - low) / (high - low), (len(f"{100 * tick:.6g}") + 2) / 2
+        if 0 <= place <= room and all(abs(place - at) > half + other for at, other in taken.values()):
+            taken[tick] = place, half
+    return sorted(taken)
 
 
 def inside(axes: Axes, cover: np.ndarray) -> np.ndarray:

@@ -41,18 +41,17 @@ def places(fit: FloralFit, land_use: str | None, period: str | None) -> list[tup
 def not_too_many[T](parts: list[T], most: int = MOST_PANELS) -> list[T]:
     if len(parts) > most:
         raise InputError(
-            f"This figure would have {len(parts):,} parts; the limit is {most}. Ask for fewer, or select some "
-            "land uses with fit.sel(land_use=[...])."
+            f"This figure would have {len(parts):,} parts; the limit is {most}. Ask for fewer, or select "
+            "some land uses with fit.sel(land_use=[...])."
         )
     return parts
 
 
-def heading(*labels: str | None, most: int = 46) -> str:
-    """Labels for a panel's title, shortened to fit it together."""
+def heading(*labels: str | None, most: int = 42) -> str:
+    """Labels for a title, shortened to `most` characters in all. A short one leaves room for the others."""
     given = [label for label in labels if label]
-    return ", ".join(
-        literal(label, max(most - len(", ".join(given)) + len(label), most // len(given))) for label in given
-    )
+    excess = len(", ".join(given)) - most
+    return ", ".join(literal(label, max(len(label) - excess, most // len(given))) for label in given)
 
 
 def marked(figure: Figure, converged: Iterable[bool]) -> Figure:

@@ -54,8 +54,13 @@ def dress(axes: Axes) -> Axes:
     axes.tick_params(labelsize=FONT_SIZE - 1, color=GREY, labelcolor=INK, length=3)
     for axis in (axes.xaxis, axes.yaxis):
         axis.label.set(fontsize=FONT_SIZE, color=INK)
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(round_ticks(5))
     return axes
+
+
+def round_ticks(gaps: int) -> MaxNLocator:
+    """Ticks at round numbers, with at most so many `gaps` between them."""
+    return MaxNLocator(gaps, steps=[1, 2, 2.5, 5, 10])
 
 
 def title(axes: Axes, text: str) -> None:

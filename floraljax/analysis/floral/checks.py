@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from floraljax.models.floral.land_use import LandUse
 if TYPE_CHECKING:
     from floraljax.analysis.floral.fit import FloralFit
 
-SURVEYS = 500
+SURVEYS, KEPT = 500, 16
 # A larger land use is checked on a random sample of its sites, with about this many visits.
 VISITS = 1000
 # A land use has a dozen checks or more, so the usual 0.05 would often cry wolf.
@@ -36,8 +37,8 @@ type Statistic = tuple[str, str | None, str | None, np.ndarray]
 def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0) -> pd.DataFrame:
     """A row per land use and statistic, under the land use's best family.
 
-    statistic: a period's `mean`, `median`, `sd` and `maximum` of cover, and its share of `zeros` (which takes in
-        a lowest class such as "<1%"); Kendall's `tau_within` a period and `tau_between` two; and `tau_gap`,
+    statistic: a period's `mean`, `median`, `sd` and `maximum` of cover, and its share of `zeros` (with any
+        lowest class, such as "<1%"); Kendall's `tau_within` a period and `tau_between` two; and `tau_gap`,
         the first less the second over all periods, which the nesting keeps from being negative.
     expected, lower, upper: the median and central 95% of the simulated `surveys`.
     p_value: two-sided. It is `suspect` below 0.02.
@@ -56,15 +57,31 @@ def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, see
     return pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(LABELS, "str"))
 
 
+_recent: WeakKeyDictionary[Estimate, np.ndarray] = WeakKeyDictionary()
+
+
 def real_and_simulated(
     estimate: Estimate, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0
 ) -> np.ndarray:
-    """Recorded cover as (1 + surveys, sites, visits): the real survey, and then the simulated ones."""
-    use, rng = estimate.use, estimate.rng("checks", seed)
-    real = observed(use, rng, sites or VISITS // sum(use.groups) + 1)
-    check_count("surveys", surveys, 20, real.size)
+    """Recorded cover as (1 + surveys, sites, visits): the real survey, and then the simulated ones.
+
+    The last few results under the defaults are kept, since the table and several figures share them.
+    """
+    if (surveys, sites, seed) != (SURVEYS, None, 0):
+        return _simulate(estimate, surveys, sites, seed)
+    if estimate not in _recent:
+        for old in list(_recent)[:-KEPT]:
+            del _recent[old]
+        _recent[estimate] = _simulate(estimate, surveys, sites, seed)
+    return _recent[estimate]
+
+
+def _simulate(estimate: Estimate, surveys: int, sites: int | None, seed: int) -> np.ndarray:
     if estimate.fit.problem.settings.prior_only:
         raise InputError("A fit of the prior alone ignores the data, so it cannot be checked against them.")
+    use, rng = estimate.use, estimate.rng("checks", seed)
+    real = observed(use, rng, sites or VISITS // sum(use.groups) + 1)
+    check_count("surveys", surveys, 100, real.size)
     simulated = np.where(np.isnan(real), np.nan, replicate(estimate.best, rng, surveys, len(real)))
     return Recording.of(use)(np.concatenate([real[None], simulated]))
 

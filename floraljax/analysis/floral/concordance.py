@@ -43,9 +43,7 @@ class Concordance(NamedTuple):
         return found
 
     def within(self) -> np.ndarray:
-        untied = np.abs(self.signs)
-        counted = _apart(untied, self.made)
-        return np.stack([_apart(self.signs, self.signs), counted])
+        return np.stack([_apart(self.signs, self.signs), _apart(np.abs(self.signs), self.made)])
 
     def between(self, other: Self) -> np.ndarray:
         def products(own: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -60,6 +58,6 @@ def _total(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
 
 
 def _apart(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The sum of x[i, j] y[k, l] over i != k and j != l, by inclusion and exclusion, and over pairs of sites."""
+    """The sum of x[i, j] y[k, l] over pairs of sites, i != k and j != l, by inclusion and exclusion."""
     sharing = sum(_total(_total(x, axis) * _total(y, axis), 0) for axis in (0, 1))
     return (_total(x, (0, 1)) * _total(y, (0, 1)) - sharing + _total(x * y, (0, 1))).sum(-1, dtype=float)

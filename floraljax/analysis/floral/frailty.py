@@ -1,7 +1,7 @@
 """Draws from a nested copula in NumPy, by frailties (McNeil 2008; Hofert 2011).
 
 Checks and figures need a survey for each of hundreds of posterior draws. `copulas.sample` would compile for
-every design and solve for every value; this compiles nothing for a design and solves nothing.
+every design and solve for every value; this does neither.
 
 A site has a frailty V, whose Laplace transform is the outer generator. Given V, a period has a frailty W with
 transform exp(-V phi_between(psi_within(t))), and a visit is psi_within(E / W) for an exponential E. Frailties
@@ -14,11 +14,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 from numpy.random import Generator
 from scipy import special
 
-from floraljax import engine
+from floraljax.copulas import amh, frank, joe
 from floraljax.copulas.family import Family
 from floraljax.copulas.registry import DEPENDENT
 
@@ -30,8 +29,15 @@ TINY = -36.0
 
 
 class Frailty(NamedTuple):
-    """log V from theta; log W from log V and the thetas between and within; and psi from log t and theta."""
+    """One family's formulas.
 
+    kendall: a theta and its tau, both rising with any positive x.
+    site: log V from theta.
+    period: log W from log V and the thetas between and within.
+    psi: the generator, from log t and theta.
+    """
+
+    kendall: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     site: Callable[[Generator, np.ndarray], np.ndarray]
     period: Callable[[Generator, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     psi: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -53,18 +59,14 @@ def draw_uniforms(
 
 
 def _theta(family: Family, tau: np.ndarray) -> np.ndarray:
-    share = np.clip(tau / family.max_tau, EDGE, 1 - EDGE)
-    return np.exp(np.interp(special.logit(share), *_log_thetas(type(family)())))
+    """By interpolation, since `Family.theta` would have to be compiled."""
+    thetas, taus = _tabulated(type(family))
+    return np.interp(tau.clip(EDGE * family.max_tau, (1 - EDGE) * family.max_tau), taus, thetas)
 
 
 @cache
-def _log_thetas(family: Family) -> tuple[np.ndarray, np.ndarray]:
-    logits = np.linspace(*special.logit([EDGE, 1 - EDGE]), 512)
-    return logits, np.log(engine.call(_family_theta, family, family.max_tau * special.expit(logits)))
-
-
-def _family_theta(family: Family, tau: Array) -> Array:
-    return family.theta(tau)
+def _tabulated(family: type[Family]) -> tuple[np.ndarray, np.ndarray]:
+    return FRAILTIES[family].kendall(np.geomspace(1e-3, 1e4, 2000))
 
 
 def _log_exponential(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
@@ -90,7 +92,7 @@ def _log_stable(rng: Generator, alpha: np.ndarray) -> np.ndarray:
 
 
 def _log_sibuya(rng: Generator, alpha: np.ndarray) -> np.ndarray:
-    """With generating function 1 - (1 - z)^alpha: geometric, with a Beta(alpha, 1 - alpha) chance of success."""
+    """With generating function 1 - (1 - z)^alpha: geometric, with a Beta(alpha, 1 - alpha) success."""
     logit = _log_gamma(rng, alpha) - _log_gamma(rng, np.maximum(1 - alpha, 1e-12))
     rate = np.logaddexp(0, np.maximum(logit, TINY))
     return _log_geometric(rng, np.where(logit < TINY, logit, np.log(rate)))
@@ -160,26 +162,31 @@ def _amh_period(rng: Generator, log_v: np.ndarray, between: np.ndarray, within: 
 
 FRAILTIES = {
     DEPENDENT["clayton"]: Frailty(
+        lambda x: (x, x / (x + 2)),
         lambda rng, theta: _log_gamma(rng, 1 / theta),
         _clayton_period,
         lambda log_t, theta: np.exp(-np.logaddexp(0, log_t) / theta),
     ),
     DEPENDENT["gumbel"]: Frailty(
+        lambda x: (1 + x, x / (x + 1)),
         lambda rng, theta: _log_stable(rng, 1 / theta),
         lambda rng, log_v, between, within: log_v * within / between + _log_stable(rng, between / within),
         lambda log_t, theta: np.exp(-_bounded_exp(log_t / theta)),
     ),
     DEPENDENT["frank"]: Frailty(
+        lambda x: (x, frank._kendall(x)),
         lambda rng, theta: _log_geometric(rng, _log_rate(theta * rng.random(theta.shape))),
         lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, _log_rate(within)),
         lambda log_t, theta: -np.logaddexp(_log_below(log_t), -theta - _bounded_exp(log_t)) / theta,
     ),
     DEPENDENT["joe"]: Frailty(
+        lambda x: (1 + x, joe._kendall(x)),
         lambda rng, theta: _log_sibuya(rng, 1 / theta),
         lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, within - np.inf),
         lambda log_t, theta: -np.expm1(_log_below(log_t) / theta),
     ),
     DEPENDENT["amh"]: Frailty(
+        lambda x: (x / (x + 1), amh._kendall(x / (x + 1))),
         lambda rng, theta: _log_geometric(rng, np.log(-np.log(theta))),
         _amh_period,
         lambda log_t, theta: (1 - theta) / (np.exp(_bounded_exp(log_t)) - theta),

@@ -1,5 +1,6 @@
 """The top of the report: mean cover, the families that it rests on, and what dependence does to it."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -22,8 +23,13 @@ def between(lower: float, upper: float) -> str:
 
 def subtitle(fit: FloralFit) -> str:
     uses = fit.land_uses
-    sites, visits = sum(len(use.sites) for use in uses), sum(int(use.observed.sum()) for use in uses)
-    return f"Estimated from {counted(visits, 'visit')} to {counted(sites, 'site')} in {counted(len(uses), 'land use')}."
+    sites = counted(sum(len(use.sites) for use in uses), "site")
+    return " ".join([f"{sites} in {counted(len(uses), 'land use')}.", *filter(is_tally, fit.notes)])
+
+
+def is_tally(note: str) -> bool:
+    """Whether this note counts the visits of each kind, which describes the survey and is no doubt."""
+    return re.match("[0-9,]+ visits?: [0-9]", note) is not None
 
 
 def answer(scope: Scope) -> list[Block]:
@@ -35,7 +41,9 @@ def answer(scope: Scope) -> list[Block]:
         Table.of(_cover(fit)),
         "The interval says how well mean cover is known. The last column is the range of 95% of single "
         f"visits to new sites.{source}",
-        Picture.of(plots.cover(fit), "Floral cover by land use and period."),
+        Picture.of(
+            plots.cover(fit), "Floral cover by land use and period. An arrowhead marks a range that runs on."
+        ),
     ]
     return blocks + list(_dependence(scope))
 
@@ -47,16 +55,14 @@ def _headline(found: list[Estimate], total: int) -> str:
             "No fit converged, so there is no answer yet. The numbers below are only for finding the fault."
         )
     if len(found) == 1 and len(usable) <= MOST_IN_WORDS:
-        parts = [f"{_in_words(*place)} in period {place[1]}" for place in usable]
+        parts = [f"{_in_words(*place)} in the period “{place[1]}”" for place in usable]
         return f"Mean floral cover in {found[0].use.name} is {', and '.join(parts)}."
     ranked = sorted(usable, key=lambda place: place[0].cover(place[1]).mean())
     ranked = [place for place in ranked if place[1] in place[0].use.periods] or ranked
-    low, high = (f"{_in_words(one, p)} in {one.use.name}, {p}" for one, p in (ranked[0], ranked[-1]))
+    low, high = (f"{_in_words(one, p)} in {one.use.name} ({p})" for one, p in (ranked[0], ranked[-1]))
     some = f"These are the first {len(found)} of {total:,} land uses; summary.csv has them all. "
     return some * (len(found) < total) + (
-        f"Mean floral cover runs from {low}, to {high}."
-        if len(ranked) > 1
-        else f"Mean floral cover is {low}."
+        f"Mean floral cover runs from {low} to {high}." if len(ranked) > 1 else f"Mean floral cover is {low}."
     )
 
 
@@ -79,30 +85,18 @@ def _cover(fit: FloralFit) -> pd.DataFrame:
 def _dependence(scope: Scope) -> Iterator[str]:
     if not scope.compared:
         return
-    best = scope.shown.best()
-    best = best[best["converged"]]
-    if len(best) == 1:
-        yield f"Of the copula families, {_lower_first(best['verdict'].iloc[0])}"
+    best, uses = scope.shown.best(), scope.shown.problem.land_uses
+    best = best[best["converged"] & best["land_use"].map(lambda name: uses[name].most > 1)]
+    if scope.fitted == 1:
+        yield from (f"Of the copula families, {text[0].lower()}{text[1:]}" for text in best["verdict"])
     elif len(best):
-        clear = [
-            f"{row.land_use} ({row.family})"
-            for row in best.itertuples()
-            if row.distinct and _repeated(scope, row.land_use)
-        ]
+        clear = [f"{row.land_use} ({row.family})" for row in best.itertuples() if row.distinct]
         tied = list(best["land_use"][~best["distinct"]])
         sentences = [f"One copula family predicts clearly best in {listing(clear)}."] * bool(clear)
         sentences += [f"The data cannot tell the best families apart in {listing(tied)}."] * bool(tied)
-        yield from [" ".join(sentences)] * bool(sentences)
+        yield " ".join(sentences)
     if (table := narrowing(scope)) is not None and len(table := table[table["converged"]]):
         yield _narrowing_in_words(table["narrowing"].min(), table["narrowing"].max())
-
-
-def _repeated(scope: Scope, land_use: str) -> bool:
-    return scope.shown.problem.land_uses[land_use].most > 1
-
-
-def _lower_first(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
 
 
 def narrowing(scope: Scope) -> pd.DataFrame | None:

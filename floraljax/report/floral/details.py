@@ -9,6 +9,7 @@ from floraljax import plots
 from floraljax.analysis.floral.estimate import Estimate
 from floraljax.report.floral import tables
 from floraljax.report.floral.answer import narrowing
+from floraljax.report.floral.methods import RULE
 from floraljax.report.floral.scope import Scope
 from floraljax.report.page import Block, Code, Gallery, Picture, Section, Table
 
@@ -33,8 +34,8 @@ def _families(scope: Scope) -> Iterator[Block]:
     if not scope.compared:
         return
     yield (
-        "Visits to one site are alike, and a copula family describes how. Families are ranked by how well they "
-        "predict a site that was left out (LOO), and weighted to predict best together (stacking)."
+        "Visits to one site are alike, and a copula family describes how. Families are ranked by how well "
+        "they predict a site that was left out (LOO), and weighted to predict best together."
     )
     yield Gallery([
         Picture.of(plots.comparison(scope.shown, one.use.name), one.fit.best()["verdict"].iloc[0])
@@ -48,7 +49,7 @@ def _families(scope: Scope) -> Iterator[Block]:
 
 def _fit_to_data(scope: Scope) -> Iterator[Block]:
     if len(scope.pictured) < scope.fitted:
-        yield f"Figures are shown for {len(scope.pictured)} of {scope.fitted:,} land uses, doubtful ones first."
+        yield f"Figures show {len(scope.pictured)} of {scope.fitted:,} land uses, doubtful ones first."
     for one in scope.pictured:
         pictures = Gallery(list(_land_use_pictures(scope, one)))
         name = one.use.name + ": NOT CONVERGED" * (not one.converged)
@@ -94,18 +95,13 @@ def _closer_look(scope: Scope) -> Iterator[Block]:
         ]
         yield Section(f"Pairs of visits by family: {name}", [Gallery(pictures)], folded=True)
     yield "Python draws these and other figures for any land use:"
-    yield Code(
-        f'import floraljax as fj\nfit = fj.load("fit.nc")\nfj.plots.scatter(fit, {name!r}).savefig("pairs.pdf")'
-    )
+    yield Code(f"import floraljax as fj\nfj.plots.fitted(fj.load('fit.nc'), {name!r}).savefig('fitted.pdf')")
 
 
 def _convergence(scope: Scope) -> Iterator[Block]:
     fit = scope.whole
     failed = [case for case in fit if not case.converged]
-    yield (
-        f"{len(fit) - len(failed):,} of {len(fit):,} fits converged: R-hat at most 1.01, bulk and tail "
-        "effective sample sizes of at least 400, and no divergent step."
-    )
+    yield f"{len(fit) - len(failed):,} of {len(fit):,} fits converged, which means {RULE}."
     if failed:
         verdicts = pd.concat([case.diagnose() for case in failed[:10]])
         names = {"land_use": "Land use", "family": "Family", "verdict": "Verdict", "advice": "What to try"}

@@ -1,11 +1,13 @@
 """Why the answer may be wrong: failed fits, priors that decide it, and checks that the model fails."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 import pandas as pd
 
 from floraljax.analysis.floral.fit import FloralFit
 from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_text
+from floraljax.report.floral.answer import is_tally
 from floraljax.report.floral.scope import Scope
 from floraljax.tables import listing, option_name
 
@@ -29,7 +31,7 @@ def warning(fit: FloralFit) -> str:
 def doubts(scope: Scope) -> list[str]:
     """The gravest come first: the fit's own notes start with failures and prior bounds."""
     notes, grave = scope.whole.notes, (not scope.whole.converged) + len(scope.whole.doubts)
-    found = [*notes[:grave], *_failed_checks(scope), *_swayed(scope), *notes[grave:]]
+    found = [*notes[:grave], *_failed_checks(scope), *_swayed(scope), *filterfalse(is_tally, notes[grave:])]
     more = f"{len(found) - MOST_DOUBTS:,} more doubts are not shown. notes.txt has all of the fit's notes."
     found = found[:MOST_DOUBTS] + [more] * (len(found) > MOST_DOUBTS)
     if 0 < len(scope.checked) < scope.fitted:
@@ -44,31 +46,27 @@ def _failed_checks(scope: Scope) -> Iterator[str]:
     if scope.checks.empty:
         return
     failed = scope.checks[scope.checks["suspect"] & scope.checks["converged"]]
-    for (land_use, of_tau), rows in failed.groupby(
-        ["land_use", failed["statistic"].str[:3] == "tau"], sort=False
-    ):
-        if of_tau:
-            yield f"The nested copula misses the dependence in {land_use}: {_findings(rows)}. {_remedy(scope, rows)}"
-        else:
-            mode = scope.whole.problem.settings.margin == "mode"
-            advice = (
-                f"Try {option_name('margin', 'mean')}." if mode else "Look for wrong values or unlike sites."
-            )
+    advice = "Look for wrong values or unlike sites."
+    if scope.whole.problem.settings.margin == "mode":
+        advice = f"Try {option_name('margin', 'mean')}."
+    for land_use, rows in failed.groupby("land_use", sort=False):
+        of_tau = rows["statistic"].str.startswith("tau")
+        if not of_tau.all():
             yield (
-                f"A Beta distribution misses the cover in {land_use}: {_findings(rows)}. {advice} Trust the "
-                "range for a new site less than the mean."
+                f"The fitted Beta misses the cover in {land_use}: {_findings(rows[~of_tau])}. {advice} Trust "
+                "the range for a new site less than the mean."
             )
+        if len(taus := rows[of_tau]):
+            yield f"The copula misses the dependence in {land_use}: {_findings(taus)}. {_remedy(scope, taus)}"
 
 
 def _findings(rows: pd.DataFrame) -> str:
     found = []
-    for row in rows.sort_values("p_value", kind="stable").itertuples():
+    for row in rows.sort_values("p_value", kind="stable").head(MOST_FINDINGS).itertuples():
         seen, low, high = (statistic_text(row.statistic, v) for v in (row.observed, row.lower, row.upper))
-        where = f" ({periods})" if (periods := periods_text(row)) else ""
-        found.append(
-            f"{STATISTIC_NAMES[row.statistic]}{where} is {seen} against {low} to {high} when simulated"
-        )
-    return listing(found, most=MOST_FINDINGS)
+        name = STATISTIC_NAMES[row.statistic] + (f" ({periods})" if (periods := periods_text(row)) else "")
+        found.append(f"the {name} is {seen}, where the fit gives {low} to {high}")
+    return "; ".join(found)
 
 
 def _remedy(scope: Scope, rows: pd.DataFrame) -> str:
@@ -89,4 +87,4 @@ def _swayed(scope: Scope) -> Iterator[str]:
     if scope.compared:
         table = scope.shown.compare()
         if names := list(table["land_use"][table["converged"] & (table["unreliable"] > 0)].unique()):
-            yield f"A few sites sway the fits of {listing(names)} so much that the families' weights are in doubt."
+            yield f"A few sites sway the fits of {listing(names)} so much that the weights are in doubt."

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from floraljax.report.floral.scope import Scope
 from floraljax.report.floral.tables import priors
 from floraljax.report.page import Block
+from floraljax.results.convergence import MAX_RHAT, MIN_ESS
 from floraljax.tables import counted
 
 SAMPLERS = {
@@ -15,6 +16,9 @@ SAMPLERS = {
     "chees": "ChEES Hamiltonian Monte Carlo",
     "mala": "the Metropolis-adjusted Langevin algorithm",
 }
+RULE = (
+    f"R-hat at most {MAX_RHAT}, bulk and tail effective sample sizes of at least {MIN_ESS}, and no divergence"
+)
 PARAMETERS = {
     "cover_mean": "mean cover",
     "cover_mode": "the mode",
@@ -45,27 +49,26 @@ def _model(scope: Scope) -> Iterator[str]:
     fit, settings = scope.whole, scope.whole.problem.settings
     yield (
         "We modelled floral cover in each land use separately, following Baey, Sahlin, Clough and Smith "
-        f"(2017). Cover in each period followed a Beta distribution, described by its {settings.margin} and its "
-        "concentration."
+        f"(2017). Cover in each period followed a Beta distribution, described by its {settings.margin} and "
+        "its concentration."
     )
     names = dict.fromkeys(case.label["family"] for case in fit.cases)
-    copulas = ["AMH" if n == "amh" else n.replace("_amh", "_AMH") for n in names if n != "independence"]
-    copulas = [
-        name[0].upper() + name[1:] if "_" not in name else f"survival {name[9].upper()}{name[10:]}"
-        for name in copulas
-    ]
+    copulas = [_proper(name) for name in names if name != "independence"]
     if not copulas or all(use.most == 1 for use in fit.land_uses if use.periods):
         yield "All visits were taken as independent."
         return
-    within = (
-        "one Kendall's tau for each period" if settings.tau_per_period else "one Kendall's tau within periods"
-    )
     yield (
-        f"Sites were independent, and visits to a site were joined by a nested Archimedean copula, with {within} "
-        "and another, no larger, between periods, wherever the design had such pairs of visits. We fitted the "
-        f"{_and(copulas)} {'families' if copulas[1:] else 'family'}"
-        f"{', and a model with independent visits' * ('independence' in names)}."
+        "Sites were independent, and visits to a site were joined by a nested Archimedean copula, with one "
+        f"Kendall's tau {'for each period' if settings.tau_per_period else 'within periods'} and another, no "
+        "larger, between periods, wherever the design had such pairs of visits."
     )
+    also = ", and a model with independent visits" * ("independence" in names)
+    yield f"We fitted the {_and(copulas)} {'families' if copulas[1:] else 'family'}{also}."
+
+
+def _proper(family: str) -> str:
+    *form, name = family.split("_")
+    return " ".join([*form, "Ali-Mikhail-Haq" if name == "amh" else name.capitalize()])
 
 
 def _intervals(scope: Scope) -> Iterator[str]:
@@ -85,18 +88,15 @@ def _intervals(scope: Scope) -> Iterator[str]:
 
 
 def _priors(scope: Scope) -> Iterator[str]:
-    parts = []
+    parts, settings = [], scope.whole.problem.settings
     for parameter, rows in priors(scope).groupby("parameter", sort=False):
-        distinct = list(rows["prior"].unique())
-        if (rows["source"] == "experts").any():
-            parts.append(f"set from the experts' judgment for {PARAMETERS[parameter]}")
-        else:
-            parts.append(
-                f"{' or '.join(distinct) if not distinct[3:] else 'as tabulated'} for {PARAMETERS[parameter]}"
-            )
-    settings = scope.whole.problem.settings
-    triangle = ", weighted by tau within periods so that the default is uniform on the taus' triangle"
-    yield f"Priors were {_and(parts)}{triangle * settings.triangle}."
+        own = list(rows["prior"][rows["source"] != "experts"].unique())
+        kinds = ["as tabulated"] if own[3:] else own
+        kinds += ["set from the experts' judgment"] * bool((rows["source"] == "experts").any())
+        parts.append(f"{' or '.join(kinds)} for {PARAMETERS[parameter]}")
+    yield f"Priors were {_and(parts)}."
+    if settings.triangle:
+        yield "The taus' prior was weighted by tau within periods, to be uniform on their triangle."
     if settings.prior_only:
         yield "The survey's values were ignored, so the results describe the prior."
 
@@ -106,28 +106,27 @@ def _sampling(scope: Scope) -> Iterator[str]:
     chains, draws = zip(*(outcome.stats["diverging"].shape for outcome in fit.outcomes), strict=True)
     versions, warmup = settings["versions"], _span(outcome.warmup for outcome in fit.outcomes)
     yield (
-        f"We sampled with floraljax {versions['floraljax']} on JAX {versions['jax']} (seed {settings['seed']}), "
-        f"using {SAMPLERS.get(settings['sampler'], settings['sampler'])}: {_span(chains)} chains, each with "
-        f"{warmup} warm-up steps and {_span(draws)} draws."
+        f"We sampled with floraljax {versions['floraljax']} on JAX {versions['jax']} (seed "
+        f"{settings['seed']}), using {SAMPLERS.get(settings['sampler'], settings['sampler'])}: "
+        f"{_span(chains)} chains, each with {warmup} warm-up steps and {_span(draws)} draws."
     )
-    rule = "R-hat at most 1.01, bulk and tail effective sample sizes of at least 400, and no divergence"
     if failed := fit.unconverged:
-        yield f"Of {counted(len(fit), 'fit')}, {len(failed):,} did not meet our rule for convergence ({rule})."
+        yield f"Of {counted(len(fit), 'fit')}, {len(failed):,} did not meet our rule for convergence: {RULE}."
     else:
-        yield f"Every fit had {rule}."
+        yield f"Every fit had {RULE}."
 
 
 def _weighing(scope: Scope) -> Iterator[str]:
     if scope.compared:
         yield (
             "We compared families by leave-one-site-out cross-validation with Pareto-smoothed importance "
-            "sampling (Vehtari, Gelman and Gabry 2017), and averaged cover over those that converged by their "
-            "stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
+            "sampling (Vehtari, Gelman and Gabry 2017), and averaged cover over those that converged by "
+            "their stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
         )
     if scope.checked:
         some = f" in {len(scope.checked)} of the land uses" * (len(scope.checked) < scope.fitted)
         yield (
-            f"We checked the model{some} against surveys simulated from the posterior, on the distribution of "
-            "cover, the share of zeros and, where sites had several visits, Kendall's tau."
+            f"We checked the model{some} against surveys simulated from the posterior, on the distribution "
+            "of cover, the share of zeros and, where sites had several visits, Kendall's tau."
         )
     yield "We report posterior means of cover, with equal-tailed 95% credible intervals."

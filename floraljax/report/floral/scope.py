@@ -15,7 +15,7 @@ TABULATED, CHECKED, PICTURED = 100, 40, 14
 
 @dataclass(frozen=True)
 class Scope:
-    """`shown` is the `whole` fit or its first land uses. Some of those are `checked`, and fewer `pictured`."""
+    """`shown` is the `whole` fit or its first land uses. Some are `checked`, and fewer `pictured`."""
 
     whole: FloralFit
     shown: FloralFit

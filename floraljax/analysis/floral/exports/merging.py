@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,14 +15,16 @@ from floraljax.analysis.floral.exports.bloom import Bloom, bloom_fractions
 from floraljax.analysis.floral.exports.targets import INVEST, POLL4POP, Seasons, Target, periods_by_season
 from floraljax.errors import InputError
 from floraljax.results.summary import STATISTICS, describe
-from floraljax.tables import Source, Table, cells, listing, option_name, read_table
+from floraljax.tables import Source, Table, header_key, listing, option_name, read_table
 
 if TYPE_CHECKING:
     from floraljax.analysis.floral.fit import FloralFit
 
+READ_AS_NUMBERS = "(floralresources|nesting).+index|florcov.+"
+
 
 class Sheet(NamedTuple):
-    """The `frame` to fill, the land use of each of its `rows` to fill, and the user's `table` if it is one."""
+    """The `frame` to fill, the land use that goes in each of some `rows`, and the user's `table` if any."""
 
     frame: pd.DataFrame
     rows: dict[int, str]
@@ -39,9 +42,9 @@ def to_invest(
 ) -> pd.DataFrame:
     """The biophysical table of InVEST Crop Pollination, with `floral_resources_<season>_index` filled in.
 
-    The index, from 0 to 1, is mean cover times `bloom`, the fraction of the season for which that cover lasts.
+    The index, from 0 to 1, is mean cover times `bloom`, the fraction of the season that this cover lasts.
 
-    table: your own table, of which a copy is returned with all other cells as they were. By default a new one.
+    table: your own table, of which a copy is returned with other cells as they were. By default a new one.
     codes: each land use's code or codes, as {"grassland": 3} or a table of `land_use, code`. Only these are
         exported. By default all are, into the rows that have their names.
     seasons: each period's season or seasons, as {"early": "spring"}. By default they go by name.
@@ -139,13 +142,11 @@ def _own(target: Target, source: Source, codes: coding.Codes | None, land_uses: 
 
 
 def _with_decimal_points(table: Table) -> pd.DataFrame:
-    """Neither model reads decimal commas, and a table with both marks would be misread."""
+    """Neither model reads decimal commas. Only the columns that they read change, all of small numbers."""
     frame = table.frame()
-    for place, array in enumerate(table.arrays):
-        numeric = cells.matches(cells.trimmed(array), f"^{cells.NUMBER}$")
-        if table.separator and (numeric | cells.among(array, cells.MISSING)).all():
-            if table.separator != "," or cells.matches(array, "^-?0,").any():
-                frame.isetitem(place, frame.iloc[:, place].str.replace(",", "."))
+    for place, name in enumerate(table.columns):
+        if re.fullmatch(READ_AS_NUMBERS, header_key(name)):
+            frame.isetitem(place, frame.iloc[:, place].str.replace(",", "."))
     return frame
 
 
@@ -180,10 +181,9 @@ def _done(
     columns = listing((f"{p} fills {target.columns['mean'].format(s)}" for s, p in filling.items()), most=12)
     averaged = ", averaged over families" * any(one.weighed for one in exported.values())
     yield f"Exported the mean cover of {listing(exported)}{averaged}: {columns}."
-    if target is INVEST and (
-        whole := [name for name in exported if any(lasting[name, s] == 1 for s in filling)]
-    ):
-        yield f"The cover of {listing(whole)} is taken to last a whole season. If not, set {option_name('bloom')}."
+    whole = [name for name in exported if any(lasting[name, season] == 1 for season in filling)]
+    if target is INVEST and whole:
+        yield f"Cover in {listing(whole)} is taken to last all season. If not, set {option_name('bloom')}."
 
 
 def _gaps(
@@ -201,6 +201,6 @@ def _gaps(
         if sheet.frame[target.code].isna().any():
             yield f"{target.code} is blank. Fill it in with the map's codes, or set {option_name('codes')}."
         if target is INVEST:
-            yield f"InVEST also needs nesting columns and every code of the map: merge with {option_name('table')}."
+            yield f"InVEST also needs nesting columns and all the map's codes: see {option_name('table')}."
     elif not target.seasons_in(sheet.table) and len(sheet.rows) < len(sheet.table):
         yield f"The new columns are blank in the table's other rows, and {target.name} needs them filled in."

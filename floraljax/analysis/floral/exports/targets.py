@@ -83,12 +83,13 @@ def periods_by_season(
         elif not re.fullmatch("[1-9][0-9]*" if target.numbered else ".+", season):
             kind = "number, such as 1" if target.numbered else "name, such as spring"
             raise InputError(
-                f"{name!r} cannot be a season of {target.name}. Give {period!r} a {kind}, with {option_name('seasons')}."
+                f"{name!r} cannot be a season of {target.name}. Give {period!r} a {kind}, with "
+                f"{option_name('seasons')}."
             )
         if filled.setdefault(season, period) != period:
             raise InputError(
-                f"Periods {filled[season]!r} and {period!r} would both fill season {season!r}. Choose one, or "
-                "make them one period in the survey and fit again."
+                f"Periods {filled[season]!r} and {period!r} would both fill season {season!r}. Choose one, "
+                "or make them one period in the survey and fit again."
             )
     return filled
 
