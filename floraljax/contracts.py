@@ -40,11 +40,13 @@ class Guess(NamedTuple):
     """Roughly where the posterior lies, and how wide it is in each coordinate. Chains start around it.
 
     `uniform` may mark the coordinates z for which Phi(z) is a parameter with a near-normal likelihood.
+    `order` may list the coordinates so that those which set the spread of others come first.
     """
 
     position: Any
     scale: Any
     uniform: Any = None
+    order: Any = None
 
 
 @dataclass(frozen=True)

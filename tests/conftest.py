@@ -1,8 +1,12 @@
+import os
 from pathlib import Path
 
 import jax
 import pytest
 from hypothesis import settings
+
+# Tests share their compiled programs with each other, and leave the user's own cache alone.
+os.environ.setdefault("FLORALJAX_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "floraljax"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

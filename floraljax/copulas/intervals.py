@@ -10,6 +10,7 @@ weighted nodes in whichever of three ways is most accurate at that point:
 Intervals are split widest first, so k of them cost 2^k nodes whichever ways are chosen.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,14 +18,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.copulas.family import Link
+from floraljax.copulas.family import Link, Psi
 from floraljax.copulas.nested import Nest
 from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, once, rows
 
 LOG_GAUSS_NODES = np.log([0.5 - 0.5 / np.sqrt(3), 0.5 + 0.5 / np.sqrt(3)]).tolist()
 # Two-point Gauss quadrature errs by span^4 / 4320, for a span in units of the integrand's own scale.
 LOG_GAUSS_ERROR = float(-np.log(4320))
-LOG_ROUNDING = float(np.log(1e-15))
+LOG_ROUNDING = float(np.log(4e-15))
 LOG_WIDEST_SPAN = float(np.log(0.3))
 
 
@@ -53,8 +54,7 @@ def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_w
         member, log_width = _widest_first(nest, log_t, member, log_width)
     final_order = order + member.sum(0)
     for i in range(len(member)):
-        last = ~member[i + 1 :].any(0)
-        nodes = _split(nest, nodes, member[i], log_width[i], last, final_order)
+        nodes = _split(nest, nodes, member[i], log_width[i], member[i + 1 :].sum(0), final_order)
     return _total(nest, nodes, member.any((0, 1)))
 
 
@@ -89,16 +89,19 @@ def _link(nest: Nest, nodes: Nodes) -> Link:
 
 
 def _split(
-    nest: Nest, nodes: Nodes, member: Array, log_width: Array, last: Array, final_order: Array
+    nest: Nest, nodes: Nodes, member: Array, log_width: Array, to_come: Array, final_order: Array
 ) -> Nodes:
-    """Two nodes for each one, across one more interval. `last` marks the periods with no interval to come."""
+    """Two nodes for each one, across one more interval. `to_come` counts each period's intervals after it."""
     link, far_t = _link(nest, nodes), log_sum([nodes.log_t, log_width])
     log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
-    span_t, span_h = lax.stop_gradient(_log_spans(nest, link, member, log_width, log_reach, final_order))
+    spans = partial(_log_spans, link, nest.outer(link), member, log_width, log_reach)
+    # Quadrature feels derivatives past the final order. A difference cancels by the orders not yet differenced.
+    smooth, steep = lax.stop_gradient((spans(final_order[None], 2), spans(nodes.order + to_come, 0)))
+    loss_t, loss_h = (jnp.maximum(-LOG_HALF - span, 0) for span in steep)
     active = member.any(0)
-    in_t = active & _gauss_is_better(span_t, nodes.log_loss)
-    free = (member & last & (nodes.order == 0)).any(1)
-    in_h = free & ~in_t & _gauss_is_better(span_h, nodes.log_loss)
+    in_t = active & _gauss_is_better(smooth[0], loss_t, nodes.log_loss)
+    free = (member & (to_come == 0) & (nodes.order == 0)).any(1)
+    in_h = free & ~in_t & _gauss_is_better(smooth[1], loss_h, nodes.log_loss)
     differenced = active & ~in_t & ~in_h
     step_t, step_h, step_corner = (mode[:, None] & member for mode in (in_t, in_h, differenced))
     log_weight = jnp.where(in_t | in_h, jnp.where(in_t, log_width, log_reach) + LOG_HALF, 0)
@@ -111,7 +114,7 @@ def _split(
             jnp.where(step_h, log_reach[:, None] + log_offset, nodes.log_extra_h),
             nodes.log_weight + log_weight,
             sign,
-            nodes.log_loss + jnp.where(differenced, _log_loss(span_t), 0),
+            nodes.log_loss + jnp.where(differenced, loss_t, 0),
         )
 
     near = node(LOG_GAUSS_NODES[0], nodes.log_t, nodes.sign)
@@ -121,24 +124,24 @@ def _split(
 
 
 def _log_spans(
-    nest: Nest, link: Link, member: Array, log_width: Array, log_reach: Array, final_order: Array
+    link: Link, outer: Psi, member: Array, log_width: Array, log_reach: Array, order: Array, more: int
 ) -> tuple[Array, Array]:
-    """The interval's length in t and in h, in units over which the final derivative changes by a factor e."""
-    outer = nest.outer(link)
-    steepening = outer.log_bend + jnp.log(final_order.sum(0) + 2)
-    outer_rate = log_sum([outer.log_slope - outer.value.lower, steepening])
-    rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(final_order + 2))
+    """The interval's length in t and in h, in units over which a derivative changes by a factor e."""
+    steepening = outer.log_bend + jnp.log(order.sum(1) + more)
+    outer_rate = jnp.maximum(outer.log_slope - outer.value.lower, steepening)
+    rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(order + more))
     return log_width + _pick(rate, member), log_reach + outer_rate
 
 
-def _log_loss(log_span: Array) -> Array:
-    """How much a difference over this span magnifies rounding."""
-    return jnp.maximum(-LOG_HALF - log_span, 0)
+def _gauss_is_better(log_span: Array, log_loss: Array, log_loss_before: Array) -> Array:
+    """Whether quadrature errs less than a difference that magnifies rounding by `log_loss`.
 
-
-def _gauss_is_better(log_span: Array, log_loss: Array) -> Array:
-    rounding = LOG_ROUNDING + log_loss + _log_loss(log_span)
-    return (LOG_GAUSS_ERROR + 4 * log_span < rounding) & (log_span < LOG_WIDEST_SPAN)
+    Earlier differences magnify either error, unless all the nodes use quadrature, whose error is smooth. So
+    they count in its favour only for all nodes at once, as judged at the first, whose span is the longest.
+    """
+    excess = LOG_GAUSS_ERROR + 4 * log_span - LOG_ROUNDING - log_loss
+    shared = (excess[:1] < log_loss_before[:1]) & (log_span[:1] < LOG_WIDEST_SPAN)
+    return ((excess < 0) | shared) & (log_span < LOG_WIDEST_SPAN)
 
 
 def _total(nest: Nest, nodes: Nodes, split: Array) -> Array:

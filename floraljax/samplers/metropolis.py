@@ -78,7 +78,7 @@ class Metropolis:
 
     def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> State:
         position, scale, knee = straightened(guess)
-        transport = Transport.around(position, scale)
+        transport = Transport.around(position, scale, guess.order)
         return State(Chains.nowhere(len(position), chains), transport, knee, jnp.full((), 0.35), jnp.ones(()))
 
     def advance(

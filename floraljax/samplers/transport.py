@@ -46,11 +46,10 @@ class Transport(NamedTuple):
     ridge: Array
 
     @classmethod
-    def around(cls, position: Array, scale: Array) -> "Transport":
+    def around(cls, position: Array, scale: Array, order: Array | None) -> "Transport":
         dim = len(position)
-        return cls(
-            position, jnp.diag(scale), *(jnp.zeros((dim,) * rank, position.dtype) for rank in (1, 2, 3))
-        )
+        factor = jnp.diag(scale) if order is None else jnp.diag(scale)[:, order]
+        return cls(position, factor, *(jnp.zeros((dim,) * rank, position.dtype) for rank in (1, 2, 3)))
 
     def __call__(self, e: Array) -> tuple[Array, Array]:
         """The images of `e`, shaped (dim, points), and their log Jacobians up to a constant."""

@@ -12,6 +12,8 @@ from floraljax.models.floral.prior_choice import Coordinate
 from floraljax.priors import Uniform
 
 AROUND = np.array([-1.0, 0.0, 1.0])
+# With few sites, the mean's spread follows from the others. The mode's ridge is easier to follow from the mode.
+SPREAD_ORDER = ("cover_mode", "tau_within", "concentration", "cover_mean", "tau_between", "tau_ratio")
 
 type Estimates = dict[tuple[str, str | None], np.ndarray]
 
@@ -82,4 +84,5 @@ def guess(coordinates: Sequence[Coordinate], found: Estimates, max_tau: float) -
         else:
             centres[index], scales[index] = np.clip(middle, -1.5, 1.5), 0.6
     uniform = np.array([isinstance(c.prior, Uniform) and c.parameter[:3] != "tau" for c in coordinates])
-    return Guess(centres, scales, uniform if uniform.any() else None)
+    order = np.argsort([SPREAD_ORDER.index(c.parameter) for c in coordinates], kind="stable")
+    return Guess(centres, scales, uniform if uniform.any() else None, order)

@@ -1,0 +1,157 @@
+"""The engine's promises, on a model that is quick to compile."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import floraljax as fj
+from floraljax import engine, samplers
+from floraljax.contracts import Case, Guess, Variable
+from floraljax.engine import programs, sampling
+from floraljax.models.floral.margins import describe
+
+METROPOLIS = samplers.resolve("metropolis")
+
+
+@dataclass(frozen=True)
+class Normal:
+    dim: int = 2
+
+    def log_density(self, position, data):
+        return -0.5 * jnp.sum((position - data) ** 2)
+
+    def quantities(self, position, data, key):
+        return {"x": position}
+
+
+def case(name, centre):
+    return Case(
+        {"name": name},
+        Normal(),
+        np.full(2, centre),
+        Guess(np.zeros(2), np.ones(2)),
+        [Variable("x", {"i": "ab"})],
+    )
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("width", [1, 4])
+def test_a_failing_case_is_marked_and_spoils_no_other(monkeypatch, width):
+    alone = engine.sample([case("good", 3.0)], METROPOLIS)[0]
+    monkeypatch.setattr(sampling, "batch_width", lambda *_: width)
+    shares = []
+    cases = [case("bad", np.nan), case("good", 3.0), case("far", -40.0)]
+    bad, good, far = engine.sample(cases, METROPOLIS, effort={"max_draws": 1024}, progress=shares.append)
+    assert [bad.converged, good.converged, far.converged] == [False, True, True]
+    assert bad.draws["x"].shape[1] == 1024
+    np.testing.assert_allclose(good.draws["x"], alone.draws["x"], atol=1e-8)
+    assert far.draws["x"].mean() == pytest.approx(-40, abs=0.05)
+    assert sum(shares) == pytest.approx(3)
+
+
+def test_draws_double_until_the_rule_is_met():
+    (outcome,) = engine.sample([case("short", 0.0)], METROPOLIS, effort={"chains": 2, "draws": 32})
+    assert outcome.converged
+    assert outcome.draws["x"].shape[1] in (256, 512, 1024)
+    assert outcome.checks["x"][1:].min() >= 400
+
+
+def test_fits_are_float64_and_leave_the_callers_settings_alone():
+    (outcome,) = engine.sample([case("good", 3.0)], METROPOLIS)
+    assert outcome.draws["x"].dtype == np.float64
+    assert jnp.ones(1).dtype == np.float32
+    assert jax.config.jax_compilation_cache_dir is None
+
+
+def test_new_data_and_priors_of_similar_shape_compile_nothing():
+    fj.fit(fj.floral_cover(fj.simulate(sites=30), "independence"))
+    other = fj.simulate(sites=19, missing=0.1, seed=2)
+    before = programs._slots.cache_info().misses
+    fj.fit(fj.floral_cover(other, "independence", priors={"concentration": "log_normal(4, 1)"}))
+    assert programs._slots.cache_info().misses == before
+
+
+@pytest.mark.parametrize("effort", [{"chains": 1}, {"draws": 2.5}, {"draws": 100, "max_draws": 50}])
+def test_bad_effort_is_refused(effort):
+    with pytest.raises(fj.InputError):
+        engine.sample([case("good", 3.0)], METROPOLIS, effort=effort)
+
+
+class TestDiskCache:
+    @pytest.fixture
+    def compilations(self, tmp_path, monkeypatch):
+        """A function that runs a program as a new process would, and says how often it has been compiled."""
+        monkeypatch.setenv("FLORALJAX_CACHE", str(tmp_path))
+        count, jit = [], jax.jit
+        monkeypatch.setattr(programs.jax, "jit", lambda f: count.append(f) or jit(f))
+        monkeypatch.setattr(programs, "_slots", programs._Slot)
+
+        def run(function=describe, size=1):
+            assert engine.call(function, 3.0, np.ones(size))["cover_mean"][0] == 0.75
+            return len(count)
+
+        return run
+
+    def test_a_stored_program_is_reused_and_private(self, compilations):
+        assert [compilations(), compilations()] == [1, 1]
+        assert programs.cache_folder().stat().st_mode & 0o077 == 0
+
+    def test_a_damaged_program_is_replaced(self, compilations):
+        compilations()
+        (stored,) = programs.cache_folder().iterdir()
+        stored.write_bytes(stored.read_bytes()[:-9] + b"123456789")
+        assert [compilations(), compilations()] == [2, 2]
+
+    def test_a_folder_that_others_can_write_is_not_trusted(self, compilations):
+        compilations()
+        programs.cache_folder().chmod(0o777)
+        assert compilations() == 2
+
+    def test_a_folder_that_cannot_be_made_stops_nothing(self, compilations):
+        programs.cache_folder().write_text("in the way")
+        assert [compilations(), compilations()] == [1, 2]
+
+    def test_users_code_is_never_stored(self, compilations):
+        assert [compilations(lambda a, b: describe(a, b)) for _ in range(2)] == [1, 2]
+
+    def test_the_folder_is_capped(self, compilations, monkeypatch):
+        compilations()
+        (stored,) = programs.cache_folder().iterdir()
+        monkeypatch.setattr(programs, "CACHE_BYTES", 2.5 * stored.stat().st_size)
+        for size in range(2, 6):
+            compilations(size=size)
+        assert not stored.exists()
+        assert len(list(programs.cache_folder().iterdir())) in (1, 2)
+
+
+def test_cases_spread_over_several_devices_give_the_same_draws():
+    code = """
+import jax, floraljax as fj
+from floraljax import engine
+from floraljax.engine.programs import current_device
+print(len(set(engine.spread(lambda _: current_device().id, range(6)))))
+import pandas as pd
+table = pd.concat([fj.simulate("independence", land_use=name) for name in "abc"])
+print(fj.fit(fj.floral_cover(table, "independence")).summary()["mean"].round(8).tolist())
+"""
+    one, three = (python(code, JAX_NUM_CPU_DEVICES=count).splitlines() for count in "13")
+    assert (one[0], three[0]) == ("1", "3")
+    assert one[1] == three[1]
+
+
+def test_importing_and_help_skip_jax():
+    code = "import sys, floraljax, floraljax.cli; print({'jax', 'pandas', 'numpy'} & set(sys.modules))"
+    assert python(code).strip() == "set()"

@@ -1,0 +1,119 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from floraljax import copulas
+from floraljax.models.floral.blocks import pack
+from floraljax.models.floral.likelihood import Likelihood, Parameters
+from tests.floral.sites import brute_force, land_use, ours
+from tests.references import error, reference
+
+pytestmark = pytest.mark.usefixtures("x64")
+BASE = ["clayton", "gumbel", "frank", "joe", "amh"]
+EVERY = [
+    name
+    if name in ("independence", "clayton", "gumbel", "survival_joe")
+    else pytest.param(name, marks=pytest.mark.slow)
+    for name in copulas.FAMILIES
+]
+ZERO, FULL, MISSING, CLASS = (0.0, 0.001), (0.99, 1.0), (0.0, 1.0), (0.41, 0.6)
+# Every kind of visit. With it among them, any few sites of this design share one compiled program.
+HARD = [
+    [[CLASS, CLASS], [CLASS, CLASS]],
+    [[(0.02, 0.02), ZERO], [(0.3, 0.3), MISSING]],
+    [[ZERO, ZERO], [ZERO, ZERO]],
+    [[FULL, FULL], [(0.01, 0.01), FULL]],
+    [[FULL, (0.6, 1.0)], [(0.6, 1.0), (0.75, 0.95)]],
+    [[(0.05, 0.050001), (0.1, 0.1000000001)], [(0.2, 0.2001), (0.01, 0.055)]],
+    [[MISSING, MISSING], [(0.055, 0.105), MISSING]],
+]
+
+
+def truth(family, a=0.4, b=12.0, within=0.5, ratio=0.5, periods=2):
+    within = copulas.get(family).max_tau * np.asarray(within)
+    return Parameters(a * np.linspace(1, 2, periods), np.full(periods, b), within, within.min() * ratio)
+
+
+@pytest.mark.parametrize("family", BASE)
+def test_exact_sites_match_the_reference(family):
+    errors = []
+    for row in reference("site_loglik").query("family == @family").itertuples():
+        total = np.array([row.s1, row.s2])
+        a = 1 + np.array([row.mu1, row.mu2]) * (total - 2)
+        site = [[(y, y) for y in period] for period in [(row.y11, row.y12), (row.y21, row.y22)]]
+        found = ours(family, [site], (a, total - a, row.tau_within, row.tau_between))
+        errors.append(error(found[0], row.loglik))
+    assert max(errors) < 1e-9
+
+
+@pytest.mark.parametrize("family", EVERY)
+def test_intervals_match_mpmath(family):
+    for point in (truth(family), truth(family, 3, 9, 0.05, 0.9), truth(family, 1.5, 4, 0.7, 1.0)):
+        right = [brute_force(family, site, point) for site in HARD]
+        assert np.abs(ours(family, HARD, point) - right).max() < 1e-6
+
+
+def test_a_tau_for_each_period_matches_mpmath():
+    point = truth("joe", within=[0.6, 0.3])
+    assert np.abs(ours("joe", HARD, point) - [brute_force("joe", site, point) for site in HARD]).max() < 1e-6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["clayton", "gumbel", "frank"])
+def test_eight_classes_in_a_far_tail_or_narrow(family):
+    sites = [[[visit] * 4] * 2 for visit in (CLASS, FULL, (0.02, 0.021), (0.02, 0.025), (0.2, 0.2002))]
+    for point in (truth(family), truth(family, within=0.02)):
+        assert (
+            np.abs(ours(family, sites, point) - [brute_force(family, s, point) for s in sites]).max() < 1e-6
+        )
+
+
+points = st.tuples(st.floats(0.2, 5), st.floats(2, 40), st.floats(0.001, 0.9), st.floats(0, 1))
+covers = st.floats(1e-4, 0.98)
+
+
+@pytest.mark.parametrize("family", EVERY)
+@given(point=points, cuts=st.lists(covers, min_size=1, max_size=4, unique=True), other=st.sampled_from(HARD))
+def test_classes_that_tile_the_range_sum_to_a_missing_visit(family, point, cuts, other):
+    edges = [0.0, *sorted(cuts), 1.0]
+    sites = [[[visit, other[0][1]], other[1]] for visit in [MISSING, *zip(edges, edges[1:], strict=False)]]
+    whole, *parts = ours(family, HARD + sites, truth(family, *point))[len(HARD) :]
+    assert np.logaddexp.reduce(parts) == pytest.approx(whole, abs=1e-6)
+
+
+@pytest.mark.parametrize("family", EVERY)
+@given(point=points, cover=covers, other=st.sampled_from(HARD))
+def test_a_narrow_class_tends_to_the_density(family, point, cover, other):
+    half = 2e-6 * min(cover, 1 - cover)
+    sites = [[[visit, other[0][1]], other[1]] for visit in [(cover, cover), (cover - half, cover + half)]]
+    exact, narrow = ours(family, HARD + sites, truth(family, *point))[len(HARD) :]
+    assert narrow - np.log(2 * half) == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.parametrize("family", EVERY)
+def test_gradient_with_intervals_matches_differences(family):
+    use, chosen = land_use(HARD), copulas.get(family)
+    blocks = pack(use, survival=chosen.survival, dependent=chosen.max_tau > 0).blocks
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(x):
+        likelihood = Likelihood(chosen, use.groups, use.most, Parameters(x[:2], x[2:4], x[4], x[5]))
+        return sum(likelihood.total(block) for block in blocks)
+
+    point = np.array([0.7, 2.0, 5.0, 8.0, 0.3, 0.1])
+    right = [(total(point + step)[0] - total(point - step)[0]) / 2e-4 for step in 1e-4 * np.eye(6)]
+    assert error(total(point)[1], right).max() < 1e-4
+
+
+def test_many_sites_in_chunks_and_blocks_give_each_site_its_own_value():
+    rng = np.random.default_rng(0)
+    sites = [
+        [[(y, y) for y in period] for period in site] for site in rng.beta(1, 20, (700, 2, 2))
+    ] + HARD * 2
+    point = truth("clayton")
+    found = ours("clayton", sites, point)
+    for index in (0, 350, 699, 700, 704, 711):
+        assert found[index] == pytest.approx(brute_force("clayton", sites[index], point), abs=1e-6)
