@@ -40,7 +40,7 @@ def richness(fit: OccupancyFit) -> Figure:
         key.append((axes.stairs(shares, edges, **look), label))
     key.append((axes.axvline(known, color=style.INK, lw=1, ls=":"), "Detected"))
     axes.set(xlabel="Species", ylabel="Probability")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     style.legend(figure, key)
     return _marked(figure, fit)
 

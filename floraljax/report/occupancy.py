@@ -56,6 +56,7 @@ def page(fit: OccupancyFit) -> Page:
 
 def _answer(fit: OccupancyFit) -> Iterator[Block]:
     yield fit.answer
+    yield from fit.explanations
     pictures = []
     if fit.headline is not None:
         pictures.append(
@@ -68,7 +69,7 @@ def _answer(fit: OccupancyFit) -> Iterator[Block]:
 
 
 def _doubts(fit: OccupancyFit) -> Iterator[str]:
-    yield from fit.notes
+    yield from (note for note in fit.notes if note not in fit.explanations)
     for row in fit.predictive_checks().query("not fits").itertuples():
         yield (
             f"The model does not reproduce this survey's {row.statistic}: {row.observed:,.6g}, where it "

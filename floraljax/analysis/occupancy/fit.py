@@ -20,9 +20,10 @@ from floraljax.tables import Source, listing, option_name
 if TYPE_CHECKING:
     import xarray as xr
 
-# Shares of the draws in which over three quarters of the pseudo-species are present. Above the first, a fit
-# is repeated with more room if it can be. Above the second, the room that it has is said to limit richness.
-CROWDED, LIMITED = 0.001, 0.005
+# Shares of the draws in which over three quarters of the slots for pseudo-species are taken. Above the first,
+# a pool is said to limit richness. Slots that stand in for a larger pool are held to the second, since they
+# must not change its posterior. Above the third, much more room is needed.
+LIMITED, CROWDED, PACKED = 0.005, 0.001, 0.1
 
 
 class OccupancyFit(Fit[Occupancy]):
@@ -57,17 +58,34 @@ class OccupancyFit(Fit[Occupancy]):
 
     @property
     def notes(self) -> list[str]:
-        notes = [*super().notes, *self._richness_notes(), *self.problem.survey.notes]
+        notes = [*super().notes, *self._pool_notes(), *self.problem.survey.notes]
         survey = self.problem.survey
         if survey.trials.sum() == len(survey.sites):
             notes.append(
                 "No site was visited twice, so the data cannot tell absence from a missed detection. "
                 "How they are divided rests on the priors and the formulas."
             )
+        return [*notes, *self.explanations]
+
+    @property
+    def explanations(self) -> list[str]:
+        """The notes that explain the `answer` and cast no doubt on it."""
+        notes = []
+        if self.headline == "richness_surveyed":
+            notes.append(
+                "The headline is richness_surveyed, the species that occupy at least one surveyed site. "
+                f"Occupancy depends on {listing(self._gradients)}, so the model can place any number of "
+                "unseen species beyond the range that was sampled. That inflates richness, but not "
+                "richness_surveyed."
+            )
+        if self.problem.grows and not self.pool_limited:
+            notes.append(f"A pool of {self.problem.pool:,} pseudo-species was enough not to limit richness.")
         return notes
 
     def follow_up(self) -> Occupancy | None:
-        return self.problem.enlarged() if self._crowding > CROWDED else None
+        if self._crowding <= (LIMITED if self.problem.grows else CROWDED):
+            return None
+        return self.problem.enlarged(4 if self._crowding > PACKED else 2)
 
     def species_effects(self) -> pd.DataFrame:
         """Per species: its own coefficients, mean occupancy and detection, and sites occupied."""
@@ -166,7 +184,7 @@ class OccupancyFit(Fit[Occupancy]):
                 names += [name for name, _ in variable.columns]
         return list(dict.fromkeys(names))
 
-    def _richness_notes(self) -> list[str]:
+    def _pool_notes(self) -> list[str]:
         problem, notes = self.problem, []
         if self.pool_limited and problem.grows:
             notes.append(
@@ -179,15 +197,6 @@ class OccupancyFit(Fit[Occupancy]):
                 f"THE POOL LIMITS RICHNESS: in {self._crowding:.1%} of the draws, over three quarters of the "
                 f"{problem.pool:,} pseudo-species are present. Unless the region can hold no more, use a "
                 f"larger pool or {option_name('augment', 'auto')}."
-            )
-        elif problem.grows:
-            notes.append(f"A pool of {problem.pool:,} pseudo-species was enough not to limit richness.")
-        if self.headline == "richness_surveyed":
-            notes.append(
-                "The headline is richness_surveyed, the species that occupy at least one surveyed site. "
-                f"Occupancy depends on {listing(self._gradients)}, so the model can place any number of "
-                "unseen species beyond the range that was sampled. That inflates richness, but not "
-                "richness_surveyed."
             )
         return notes
 

@@ -26,7 +26,6 @@ from floraljax.tables import Source, listing, option_name
 
 DEFAULT_FORMULA = "~ (1 | species)"
 MAX_POOL = 1_000_000
-GROWTH = 3
 
 
 def occupancy(
@@ -151,13 +150,13 @@ class Occupancy:
         """The number of pseudo-species that can be present at once."""
         return min(self.pool, self.slots - len(self.survey.species))
 
-    def enlarged(self) -> Self | None:
+    def enlarged(self, factor: int) -> Self | None:
         """The problem with more slots, and a larger pool if it grows. None once neither can be larger."""
         known = len(self.survey.species)
         most = max(10 * known, 300) if self.grows else self.pool
         if self.pseudo >= most:
             return None
-        slots = _rounded_up(known + min(GROWTH * self.pseudo, most))
+        slots = _rounded_up(known + min(factor * self.pseudo, most))
         return replace(self, slots=slots, pool=slots - known if self.grows else self.pool)
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:

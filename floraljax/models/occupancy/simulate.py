@@ -242,7 +242,8 @@ def _given(parameters: Parameters, truth: object, species: object, pool: int | N
                 f"The true {name} must be a finite number from {least} to {most}, not {value!r}."
             )
         values[name] = float(value)
-    return values | ({} if pool is None else _omega(values["Omega"]))
+    omega = {} if pool is None else _omega(values.pop("Omega"))
+    return values | omega
 
 
 def _omega(share: float) -> dict[str, float]:
