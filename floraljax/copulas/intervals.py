@@ -4,13 +4,14 @@ Plain differences of corners cancel for narrow intervals and in far tails. So ea
 weighted nodes in whichever of three ways is most accurate at that point:
 
 - a difference of its two corners;
-- two-point Gauss quadrature of the derivative in t, which is positive;
+- Gauss quadrature of the derivative in t, which is positive;
 - the same in h(t), where t is too near the link's singularity but the outer copula is still smooth.
 
-Intervals are split widest first, so k of them cost 2^k nodes whichever ways are chosen.
+Intervals are split widest first, and k of them cost about 2^k nodes whichever ways are chosen.
 """
 
 from functools import partial
+from math import log
 from typing import NamedTuple
 
 import jax
@@ -22,11 +23,32 @@ from floraljax.copulas.family import Link, Psi
 from floraljax.copulas.nested import Nest
 from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, once, rows
 
-LOG_GAUSS_NODES = np.log([0.5 - 0.5 / np.sqrt(3), 0.5 + 0.5 / np.sqrt(3)]).tolist()
-# Two-point Gauss quadrature errs by span^4 / 4320, for a span in units of the integrand's own scale.
-LOG_GAUSS_ERROR = float(-np.log(4320))
-LOG_ROUNDING = float(np.log(4e-15))
-LOG_WIDEST_SPAN = float(np.log(0.3))
+LOG_ROUNDING = log(1e-15)
+# After this many differences rounding has grown so much that only a finer rule can take over from them.
+TWO_POINT_SPLITS = 6
+
+
+class Gauss(NamedTuple):
+    """A rule on [0, 1]. Over a span in the integrand's own units, it errs by span^(2 points) / `divisor`."""
+
+    nodes: tuple[float, ...]
+    weights: tuple[float, ...]
+    divisor: float
+    widest: float
+
+    def is_better(self, log_span: Array, log_loss: Array, log_loss_before: Array) -> Array:
+        """Whether it errs less than a difference that magnifies rounding by `log_loss`.
+
+        Earlier differences magnify either error, unless all the nodes use the rule, whose error is smooth.
+        So they count in its favour only for all nodes at once, as judged at the first, whose span is longest.
+        """
+        excess = 2 * len(self.nodes) * log_span - log(self.divisor) - LOG_ROUNDING - log_loss
+        short = log_span < log(self.widest)
+        return short & ((excess < 0) | (short & (excess < log_loss_before))[:1])
+
+
+TWO_POINT = Gauss((0.5 - 12**-0.5, 0.5 + 12**-0.5), (1 / 2, 1 / 2), 4320, 0.3)
+THREE_POINT = Gauss((0.5 - 0.15**0.5, 0.5 + 0.15**0.5, 0.5), (5 / 18, 5 / 18, 8 / 18), 2016000, 1.2)
 
 
 class Nodes(NamedTuple):
@@ -54,8 +76,10 @@ def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_w
         member, log_width = _widest_first(nest, log_t, member, log_width)
     final_order = order + member.sum(0)
     for i in range(len(member)):
-        nodes = _split(nest, nodes, member[i], log_width[i], member[i + 1 :].sum(0), final_order)
-    return _total(nest, nodes, member.any((0, 1)))
+        rule = TWO_POINT if i < TWO_POINT_SPLITS else THREE_POINT
+        parents = len(nodes.sign)
+        nodes = _split(nest, rule, nodes, member[i], log_width[i], member[i + 1 :].sum(0), final_order)
+    return _total(nest, nodes, parents, member.any((0, 1)))
 
 
 def _pick(values: Array, member: Array) -> Array:
@@ -89,9 +113,9 @@ def _link(nest: Nest, nodes: Nodes) -> Link:
 
 
 def _split(
-    nest: Nest, nodes: Nodes, member: Array, log_width: Array, to_come: Array, final_order: Array
+    nest: Nest, rule: Gauss, nodes: Nodes, member: Array, log_width: Array, to_come: Array, final_order: Array
 ) -> Nodes:
-    """Two nodes for each one, across one more interval. `to_come` counts each period's intervals after it."""
+    """New nodes for each one, across one more interval. `to_come` counts each period's intervals after it."""
     link, far_t = _link(nest, nodes), log_sum([nodes.log_t, log_width])
     log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
     spans = partial(_log_spans, link, nest.outer(link), member, log_width, log_reach)
@@ -99,28 +123,31 @@ def _split(
     smooth, steep = lax.stop_gradient((spans(final_order[None], 2), spans(nodes.order + to_come, 0)))
     loss_t, loss_h = (jnp.maximum(-LOG_HALF - span, 0) for span in steep)
     active = member.any(0)
-    in_t = active & _gauss_is_better(smooth[0], loss_t, nodes.log_loss)
+    in_t = active & rule.is_better(smooth[0], loss_t, nodes.log_loss)
     free = (member & (to_come == 0) & (nodes.order == 0)).any(1)
-    in_h = free & ~in_t & _gauss_is_better(smooth[1], loss_h, nodes.log_loss)
+    in_h = free & ~in_t & rule.is_better(smooth[1], loss_h, nodes.log_loss)
     differenced = active & ~in_t & ~in_h
     step_t, step_h, step_corner = (mode[:, None] & member for mode in (in_t, in_h, differenced))
-    log_weight = jnp.where(in_t | in_h, jnp.where(in_t, log_width, log_reach) + LOG_HALF, 0)
+    log_length = jnp.where(in_t, log_width, log_reach)
 
-    def node(log_offset: float, corner: Array, sign: Array) -> Nodes:
+    def node(offset: float, weight: float, corner: Array, sign: Array) -> Nodes:
         return Nodes(
-            jnp.where(step_t, log_sum([nodes.log_t, log_width + log_offset]), corner),
+            jnp.where(step_t, log_sum([nodes.log_t, log_width + log(offset)]), corner),
             nodes.order + (step_t | step_h),
             nodes.in_h | step_h,
-            jnp.where(step_h, log_reach[:, None] + log_offset, nodes.log_extra_h),
-            nodes.log_weight + log_weight,
-            sign,
+            jnp.where(step_h, log_reach[:, None] + log(offset), nodes.log_extra_h),
+            nodes.log_weight + jnp.where(in_t | in_h, log_length + log(weight), 0),
+            jnp.where(in_t | in_h, nodes.sign, sign),
             nodes.log_loss + jnp.where(differenced, loss_t, 0),
         )
 
-    near = node(LOG_GAUSS_NODES[0], nodes.log_t, nodes.sign)
-    far_sign = jnp.where(differenced, -nodes.sign, jnp.where(active, nodes.sign, 0))
-    far = node(LOG_GAUSS_NODES[1], jnp.where(step_corner, far_t, nodes.log_t), far_sign)
-    return jax.tree.map(lambda *halves: once(jnp.concatenate(once(halves))), near, far)
+    near = nodes.log_t, nodes.sign
+    far = jnp.where(step_corner, far_t, nodes.log_t), jnp.where(active, -nodes.sign, 0)
+    unused = nodes.log_t, jnp.zeros_like(nodes.sign)
+    parts = [
+        node(*point, *end) for *point, end in zip(rule.nodes, rule.weights, (near, far, unused), strict=False)
+    ]
+    return jax.tree.map(lambda *leaves: once(jnp.concatenate(once(leaves))), *parts)
 
 
 def _log_spans(
@@ -133,24 +160,13 @@ def _log_spans(
     return log_width + _pick(rate, member), log_reach + outer_rate
 
 
-def _gauss_is_better(log_span: Array, log_loss: Array, log_loss_before: Array) -> Array:
-    """Whether quadrature errs less than a difference that magnifies rounding by `log_loss`.
-
-    Earlier differences magnify either error, unless all the nodes use quadrature, whose error is smooth. So
-    they count in its favour only for all nodes at once, as judged at the first, whose span is the longest.
-    """
-    excess = LOG_GAUSS_ERROR + 4 * log_span - LOG_ROUNDING - log_loss
-    shared = (excess[:1] < log_loss_before[:1]) & (log_span[:1] < LOG_WIDEST_SPAN)
-    return ((excess < 0) | shared) & (log_span < LOG_WIDEST_SPAN)
-
-
-def _total(nest: Nest, nodes: Nodes, split: Array) -> Array:
-    """The signed sum over the nodes. `split` marks the sites with at least one interval."""
+def _total(nest: Nest, nodes: Nodes, parents: int, split: Array) -> Array:
+    """The signed sum over the nodes, last split from `parents`. `split` marks the sites with an interval."""
     link = _link(nest, nodes)
     outer = nest.outer(link)
     plain = once((nodes.order == 0).all(1))
     # Undifferentiated corners come in pairs of opposite sign, so near 1 they can all be taken as psi - 1.
-    high = jnp.tile(outer.value.lower[: max(len(plain) // 2, 1)] > LOG_HALF, (min(len(plain), 2), 1))
+    high = jnp.tile(outer.value.lower[:parents] > LOG_HALF, (len(plain) // parents, 1))
     flipped = plain & split & high
     corner = jnp.where(flipped, outer.value.upper, outer.value.lower)
     log_term = nodes.log_weight + jnp.where(plain, corner, nest.log_derivative(link, outer, nodes.order))

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import jax
 import numpy as np
 import pytest
@@ -63,8 +65,11 @@ def test_a_tau_for_each_period_matches_mpmath():
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["clayton", "gumbel", "frank"])
 def test_eight_classes_in_a_far_tail_or_narrow(family):
-    sites = [[[visit] * 4] * 2 for visit in (CLASS, FULL, (0.02, 0.021), (0.02, 0.025), (0.2, 0.2002))]
-    for point in (truth(family), truth(family, within=0.02)):
+    sites = [
+        [[visit] * 4] * 2
+        for visit in (CLASS, FULL, (0.02, 0.021), (0.02, 0.025), (0.2, 0.2002), (0.25, 0.275), (0.23, 0.32))
+    ]
+    for point in (truth(family), truth(family, within=0.02), truth(family, 1.2, 3, 0.3, 1.0)):
         assert (
             np.abs(ours(family, sites, point) - [brute_force(family, s, point) for s in sites]).max() < 1e-6
         )
@@ -78,7 +83,7 @@ covers = st.floats(1e-4, 0.98)
 @given(point=points, cuts=st.lists(covers, min_size=1, max_size=4, unique=True), other=st.sampled_from(HARD))
 def test_classes_that_tile_the_range_sum_to_a_missing_visit(family, point, cuts, other):
     edges = [0.0, *sorted(cuts), 1.0]
-    sites = [[[visit, other[0][1]], other[1]] for visit in [MISSING, *zip(edges, edges[1:], strict=False)]]
+    sites = [[[visit, other[0][1]], other[1]] for visit in [MISSING, *pairwise(edges)]]
     whole, *parts = ours(family, HARD + sites, truth(family, *point))[len(HARD) :]
     assert np.logaddexp.reduce(parts) == pytest.approx(whole, abs=1e-6)
 
