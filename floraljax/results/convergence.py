@@ -8,11 +8,13 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-VALUES_AT_ONCE = 2**17
+VALUES_AT_ONCE = 2**16
+FIRST_LAGS = 24
 
 
 def checks(draws: np.ndarray) -> np.ndarray:
@@ -94,22 +96,37 @@ def _rhat(split: np.ndarray) -> np.ndarray:
     return np.sqrt(means.var(-1, ddof=1) / np.maximum(within, 0) + (length - 1) / length)
 
 
-def _ess(split: np.ndarray) -> np.ndarray:
+def _ess(split: np.ndarray, lags: int = FIRST_LAGS) -> np.ndarray:
     """Geyer's initial monotone sequence estimator, on autocorrelations pooled over chains."""
     count, chains, length = split.shape
+    most = max((length - 3) // 2, 0)
+    reach = min(most, lags // 2 - 1)
     means = split.mean(-1)
-    padded = fft.next_fast_len(2 * length, real=True)
-    parts = fft.rfft(split - means[..., None], padded).view(float)
-    power = np.einsum("scf,scf->sf", parts, parts)
-    covariance = fft.irfft(power[:, ::2] + power[:, 1::2], padded)[:, :length] / (chains * length)
+    covariance = _lagged_products(split, means, 2 * reach + 2) / (chains * length)
     total = covariance[:, 0] + means.var(-1, ddof=1)
     rho = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / total[:, None]
     rho[:, 0] = 1
-    most = max((length - 3) // 2, 0)
-    pairs = rho[:, : 2 * most + 2].reshape(count, -1, 2).sum(-1)
-    kept = np.logical_and.accumulate(pairs[:, :most] > 0, axis=1)
+    pairs = rho.reshape(count, -1, 2).sum(-1)
+    kept = np.logical_and.accumulate(pairs[:, :reach] > 0, axis=1)
     rows, stop = np.arange(count), kept.sum(1)
     last = np.where(pairs[rows, stop] >= 0, rho[rows, 2 * stop], np.maximum(rho[rows, 2 * stop], 0))
-    time = 2 * np.sum(np.minimum.accumulate(pairs[:, :most], axis=1), axis=1, where=kept) + last - 1
+    time = 2 * np.sum(np.minimum.accumulate(pairs[:, :reach], axis=1), axis=1, where=kept) + last - 1
     size = chains * length
-    return np.where(total < 1e-25, size, size / np.maximum(time, 1 / np.log10(size)))
+    ess = np.where(total < 1e-25, size, size / np.maximum(time, 1 / np.log10(size)))
+    if reach < most and (unfinished := stop == reach).any():
+        ess[unfinished] = _ess(split[unfinished], length)
+    return ess
+
+
+def _lagged_products(split: np.ndarray, means: np.ndarray, lags: int) -> np.ndarray:
+    """Sums over chains and draws. Well-mixed chains need so few lags that dot products beat a transform."""
+    count, chains, length = split.shape
+    if lags > FIRST_LAGS:
+        padded = fft.next_fast_len(2 * length, real=True)
+        parts = fft.rfft(split - means[..., None], padded).view(float)
+        power = np.einsum("scf,scf->sf", parts, parts)
+        return fft.irfft(power[:, ::2] + power[:, 1::2], padded)[:, :lags]
+    spaced = np.zeros((count, chains, length + lags))
+    np.subtract(split, means[..., None], out=spaced[..., :length])
+    shifted = sliding_window_view(spaced, length, axis=-1)[:, :, :lags]
+    return np.vecdot(shifted, spaced[:, :, None, :length]).sum(1)
