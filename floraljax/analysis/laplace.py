@@ -28,6 +28,7 @@ class Objective:
     method: str
 
     def loss(self, data: PyTree, guess: Guess) -> Callable[[Array], Array]:
+        @jax.jit
         def loss(offset: Array) -> Array:
             value = getattr(self.model, self.method)(guess.position + guess.scale * offset, data)
             return jnp.where(jnp.isfinite(value), -value, jnp.inf)

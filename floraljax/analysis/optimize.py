@@ -59,8 +59,8 @@ class Optimum:
     def summary(self) -> pd.DataFrame:
         """A row per case and parameter: its `estimate`, and the approximation's sd and 95% interval.
 
-        A case is `on_boundary` if a parameter is at the end of its range. That parameter is held there, so
-        it has no interval, and the others' intervals are too narrow. A case that failed has none at all.
+        A case is `on_boundary` if a parameter is at the end of its range. It is held there, and what depends
+        on it has no interval. A case that failed has none at all.
         """
         return pd.DataFrame(
             [row for pair in zip(self.cases, self.peaks, strict=True) for row in _rows(*pair)]
@@ -119,6 +119,8 @@ def _peaks(cases: list[Case], width: int, method: str) -> dict[Case, Peak]:
     noise = np.random.default_rng(0).normal(size=(DRAWS // 2, model.dim))
     centre = np.repeat(position[:, None], DRAWS, axis=1)
     spread = np.concatenate([noise, -noise]) @ np.swapaxes(roots, 1, 2)
+    # NaN in a coordinate that is held still marks every quantity that depends on it.
+    spread = np.where(np.any(roots, axis=2)[:, None], spread, np.nan)
     at_peak, around = (engine.call(laplace.quantities, objective, data, z) for z in (centre, centre + spread))
     return {
         case: Peak(

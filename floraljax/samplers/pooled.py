@@ -78,8 +78,10 @@ class Pooled(ABC):
 
     def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> State:
         start_key, kernel_key = jax.random.split(key)
-        density = jax.jit(guarded(log_density))
-        position, (value, gradient) = disperse(start_key, jax.value_and_grad(density), guess, chains)
+        density = guarded(log_density)
+        position, value = disperse(start_key, density, guess, chains)
+        # A zero in place of the first gradient spoils one step of warm-up, and saves compiling it twice.
+        gradient = jnp.zeros_like(position)
         dim = position.shape[1]
         frame = Frame.scaled(jnp.broadcast_to(guess.scale, dim).astype(position.dtype))
         return State(

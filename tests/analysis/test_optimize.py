@@ -1,7 +1,9 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import floraljax as fj
 from floraljax.contracts import Case
@@ -44,3 +46,34 @@ def test_a_case_without_a_maximum_is_marked_and_spoils_no_other(wall):
 def test_mistakes_are_explained(arguments, message):
     with pytest.raises(fj.InputError, match=message):
         fj.optimize(*arguments)
+
+
+@pytest.mark.slow
+def test_maximum_likelihood_of_betas_is_scipys():
+    survey = fj.simulate("independence", cover_mean=(0.02, 0.3), concentration=(30, 8))
+    optimum = fj.optimize(fj.floral_cover(survey, "independence"), "mle")
+    rows, total = optimum.summary().set_index(["parameter", "period"]), 0
+    for period, cover in (survey.cover_pct / 100).groupby(survey.period):
+        a, b, *_ = stats.beta.fit(cover, floc=0, fscale=1)
+        found = rows.estimate["cover_mean", period], rows.estimate["concentration", period]
+        assert found == pytest.approx((a / (a + b), a + b), rel=1e-5)
+        total += stats.beta.logpdf(cover, a, b).sum()
+    assert optimum.maxima().aic[0] == pytest.approx(8 - 2 * total)
+
+
+@pytest.mark.slow
+def test_an_estimate_at_the_end_of_its_range_is_flagged():
+    inside = fj.simulate("clayton", tau_within=0.5, land_use="inside")
+    # Late cover that falls as early cover rises takes tau_between to zero.
+    cover = inside.cover_pct.to_numpy().reshape(-1, 2, 2)
+    early, late = cover[:, 0].sum(axis=1).argsort(), (-cover[:, 1].sum(axis=1)).argsort()
+    opposed = np.stack([cover[early, 0], cover[late, 1]], axis=1).ravel()
+    survey = pd.concat([inside, inside.assign(land_use="opposed", cover_pct=opposed)])
+    optimum = fj.optimize(fj.floral_cover(survey, "clayton"), "mle")
+    between = optimum.summary().query("parameter == 'tau_between'").set_index("land_use")
+    assert optimum.converged
+    assert list(between.on_boundary) == [False, True]
+    assert between.lower["inside"] < 0.25 < between.upper["inside"]
+    assert between.estimate["opposed"] < 1e-4
+    lacking = optimum.summary().query("lower.isna() and parameter != 'cover_mode'")
+    assert lacking[["land_use", "parameter"]].to_numpy().tolist() == [["opposed", "tau_between"]]
