@@ -1,4 +1,4 @@
-"""Community occupancy on flocker's example: speed against plain NumPyro, and time against the size of the pool.
+"""Community occupancy on flocker's example: speed against plain NumPyro, and against the pool's size.
 
     python benchmarks/occupancy.py [--data FOLDER] [--repeats 3]
 
@@ -62,7 +62,7 @@ def plain_model(y: jax.Array, x: jax.Array) -> None:
 
 
 def time_numpyro(tables: Tables) -> dict[str, float]:
-    """NumPyro's defaults and flocker's effort, in float64. All chains run in one program, compiled beforehand."""
+    """NumPyro's defaults and flocker's effort, in float64. The chains are one program, compiled first."""
     survey = fj.occupancy(**tables, detection=DETECTION).survey
     shape = (len(survey.sites), -1)
     y = np.pad(survey.detections.T, ((0, POOL), (0, 0))).reshape(len(survey.species) + POOL, *shape)

@@ -12,6 +12,8 @@ from floraljax.formula.tokens import Token, Tokens, spell, split, tokenise
 
 MAX_TERMS = 200
 
+_NAMED_INTERCEPT = "+", (Token("name", "Intercept"),)
+
 # A term is the product of its variables, so the intercept is the empty one.
 type Term = tuple[Expression, ...]
 type Terms = tuple[Term, ...]
@@ -34,10 +36,13 @@ class GroupTerm:
 
 @dataclass(frozen=True)
 class Formula:
+    """`centred` is false after brms's `0 + Intercept`, which makes it a coefficient like any other."""
+
     text: str
     fixed: Terms
     offsets: tuple[Expression, ...]
     groups: tuple[GroupTerm, ...]
+    centred: bool = True
 
     @property
     def expressions(self) -> list[Expression]:
@@ -85,7 +90,8 @@ def _formula(tokens: Tokens) -> Formula:
             case _:
                 plain += [Token("sign", sign), *run]
     fixed = _expand((Token("number", "1"), *plain))
-    return Formula(f"~ {spell(tokens)}", fixed, tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups)))
+    distinct = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
+    return Formula(f"~ {spell(tokens)}", fixed, *distinct, _NAMED_INTERCEPT not in _summands(tokens))
 
 
 def _summands(tokens: Tokens) -> Iterator[tuple[str, Tokens]]:
@@ -139,7 +145,8 @@ def _expand(tokens: Tokens) -> Terms:
 def _sum(tokens: Tokens, variables: dict[Expression, str], outermost: bool = True) -> tuple[str, int]:
     """A sum with placeholders for its variables, and a bound on the number of its terms."""
     pieces, total = [], 0
-    for sign, run in _summands(tokens):
+    for sign, run in sorted(_summands(tokens), key=lambda summand: summand == _NAMED_INTERCEPT):
+        run = (Token("number", "1"),) if (sign, run) == _NAMED_INTERCEPT else run
         if outermost and run in ((Token("number", "0"),), (Token("number", "1"),)):
             pieces.append("+ 1" if (sign == "+") == (run[0].value == "1") else "- 1")
             continue

@@ -25,6 +25,8 @@ def spelled(terms):
         ("~ -1 + a", "a"),
         ("~ a + -1", "a"),
         ("~ 0 + a + 1", "1 a"),
+        ("~ 0 + Intercept + a", "1 a"),
+        ("~ Intercept + a - 1", "1 a"),
         ("~ a * b", "1 a b a:b"),
         ("~ a * b - b", "1 a a:b"),
         ("~ a / b", "1 a a:b"),

@@ -49,6 +49,10 @@ BY_VISIT = {
         "detections": pd.concat([SIGHTINGS, SIGHTINGS[:3]]),
         "visits": pd.concat([VISITS] * 2),
     },
+    "sightings by date": {
+        "detections": SIGHTINGS.assign(date="2021-05-0" + SIGHTINGS.visit).drop(columns="visit"),
+        "visits": VISITS.assign(date="2021-05-0" + VISITS.visit),
+    },
     "individuals": {"detections": SIGHTINGS.assign(count=7)},
     "words": {"detections": LONG.assign(detected=LONG.detected.map({0: "no", 1: " Yes"}))},
     "booleans": {"detections": LONG.astype({"detected": bool})},
@@ -171,6 +175,13 @@ def test_factors_keep_their_labels_and_a_given_order():
     assert Occupancy.restore(*problem.store()).parameters.names == problem.parameters.names
 
 
+def test_a_named_intercept_takes_its_prior_uncentred():
+    priors = {"b": "normal(0, 1)"}
+    parameters = read(occupancy="~ 0 + Intercept + elev", detection="~ 1", priors=priors).parameters
+    assert parameters.stated["occ_Intercept"] == "normal(0, 1)"
+    np.testing.assert_allclose(parameters.bases[0], np.eye(3), atol=1e-12)
+
+
 def changed(table, row, column, value):
     table = table.astype({column: object})
     table.loc[row, column] = value
@@ -214,10 +225,17 @@ def changed(table, row, column, value):
         ({"detections": changed(LONG, 5, "detected", -1)}, "row 5, column 'detected': '-1' is not a count"),
         ({"detections": changed(LONG, 5, "detected", 0.5)}, "is not a count"),
         ({"detections": changed(LONG, 5, "detected", None)}, "row 5.*though other species have one"),
-        ({"detections": changed(LONG, 0, "species", "SP1")}, "in case only"),
+        ({"detections": changed(LONG, 0, "species", "SP1")}, "another spelling"),
+        ({"detections": changed(LONG, 0, "species", "sp1.")}, "another spelling"),
+        ({"detections": changed(LONG, 0, "visit", "NA"), "visits": None}, "names no visit"),
+        ({"detections": changed(LONG, 0, "visit", "#REF!"), "visits": None}, "on one row only"),
+        ({"detections": LONG.rename(columns={"species": "bird"})}, "has no column 'species'"),
         ({"detections": changed(LONG, 0, "species", "")}, "names no species"),
         ({"detections": LONG.rename(columns={"detected": "y"})}, "If 'y' says which were detected"),
         ({"detections": pd.concat([LONG.assign(year=1), LONG.assign(year=2)])}, "several values of 'year'"),
+        ({"detections": pd.concat([LONG.assign(point=1), LONG.assign(point=2)])}, "values of 'point'"),
+        ({"detections": SIGHTINGS.assign(count=[2, 0, 1, 1, 1, 1, 3]), "visits": None}, "sightings only"),
+        ({"detections": SIGHTINGS.assign(count=[NAN, 1, 1, 1, 1, 1, 3])}, "in a list of sightings"),
         ({"detections": LONG.drop(columns="visit")}, "has no column 'visit'"),
         ({"detections": LONG.drop(columns="site")}, "has no column 'site'"),
         ({"detections": LONG.assign(detected=0)}, "No species was ever detected"),

@@ -56,7 +56,7 @@ def read_covariate(table: Table, column: str, as_labels: bool | None) -> Covaria
                 f"is a date or time. Give a number, such as the day of the year, or write factor({column})."
             )
             raise table.error(0, column, problem)
-    return labels(table, column, strict=True) if as_labels else table.numbers(column, blank_ok=False)
+    return labels(table, column) if as_labels else table.numbers(column, blank_ok=False)
 
 
 def _find(survey: Survey, sources: Sources, name: str, as_labels: bool) -> tuple[str, Covariate]:

@@ -54,7 +54,9 @@ def locate(survey: Survey, site: Factor, visit: Factor) -> np.ndarray:
 def _by_visit(sources: Sources, entries: Entries, visit: Factor) -> Survey:
     made, species = ~np.isnan(entries.value), entries.species
     survey = planned_visits(entries.site[made], visit[made], species.levels)
-    spelled = (entries.value == 0).any()
+    spelled = _spells_zeros(entries, locate(survey, entries.site, visit), len(survey.trials))
+    if not spelled and not made.all() and len(species.levels) > 1:
+        raise entries.error(~made, "has no value, in a list of sightings. Write 1, or delete the row.")
     if sources.visits is None and not spelled:
         raise InputError(
             f"{entries.table.name} lists sightings only, so its zeros are unknown. {_GIVE_VISITS}"
@@ -75,6 +77,14 @@ def _by_visit(sources: Sources, entries: Entries, visit: Factor) -> Survey:
             f"{entries.table.name} has both visits and counts out of {trials!r}. Keep one of the two."
         )
     return survey
+
+
+def _spells_zeros(entries: Entries, rows: np.ndarray, visits: int) -> bool:
+    """Whether a visit without detections would be in the table: one is, or most visits list a zero."""
+    with_zero, with_detection = (
+        len(np.unique(rows[found])) for found in (entries.value == 0, entries.value > 0)
+    )
+    return with_detection < visits or 2 * with_zero >= visits
 
 
 def _with_listed_visits(

@@ -54,7 +54,7 @@ def read_entries(sources: Sources, covariates: set[str]) -> Entries:
 
 def _visit_labels(sources: Sources) -> Factor | None:
     column = sources.find(sources.detections, "visit")
-    return None if column is None else labels(sources.detections, column)
+    return None if column is None else labels(sources.detections, column, "visit")
 
 
 def _long(sources: Sources, species_column: str | None, value_column: str | None) -> Entries:
@@ -68,13 +68,15 @@ def _long(sources: Sources, species_column: str | None, value_column: str | None
         )
         if value_column is not None and (empty & (value > 0)).any():
             raise table.error(empty & (value > 0), species_column, "names no species. Name the one detected.")
-        named = labels(table.take(~empty), species_column, strict=True)
+        named = labels(table.take(~empty), species_column, "species")
         species, value = Factor(np.full(size, -1), named.levels), np.where(empty, 0, value)
         species.codes[~empty] = named.codes
     header = Factor(np.zeros(size, np.intp), (value_column or species_column or "",))
     site, visit = sources.key(table, "site"), _visit_labels(sources)
     entries = Entries(table, np.arange(size), header, site, visit, species, value)
     _refuse_hidden_meaning(sources, entries, value_column)
+    if visit is not None and (value == 0).any():
+        _refuse_stray_rows(sources, entries, visit, species_column)
     return entries
 
 
@@ -83,13 +85,14 @@ def _refuse_hidden_meaning(sources: Sources, entries: Entries, value_column: str
     table, visit = entries.table, entries.visit
     keys = entries.site.codes if visit is None else entries.site.codes * len(visit.levels) + visit.codes
     distinct, owner = np.unique(keys, return_inverse=True)
-    for column in filter(None, map(table.find, ("year", "season"))):
+    finer = ("plot", "point", "station") if (entries.value == 0).any() else ()
+    for column in filter(None, map(table.find, ("year", "season", *finer))):
         if visit is not None and len(
             np.unique(owner * len(table) + table.coded(column, blank_ok=True)[0])
         ) > len(distinct):
             raise InputError(
-                f"{table.name} uses one site and visit for several values of {column!r}. The model is for "
-                f"one season: keep one, or make each site and {column} a site of its own."
+                f"{table.name} uses one site and visit for several values of {column!r}, which would be "
+                f"merged. Keep one, or make each site and {column} a site of its own."
             )
     if value_column is None and len(table) == len(distinct) * len(entries.species.levels):
         roles = {sources.find(table, role) for role in ("site", "visit", "species")}
@@ -100,6 +103,19 @@ def _refuse_hidden_meaning(sources: Sources, entries: Entries, value_column: str
                     f"{table.name} lists every species on every visit, but has no column 'detected'. "
                     f"If {column!r} says which were detected, rename it."
                 )
+
+
+def _refuse_stray_rows(sources: Sources, entries: Entries, visit: Factor, species_column: str | None) -> None:
+    """A table with zeros says which visits were made, so a slip in it would add or merge visits."""
+    table, column = entries.table, sources.require(entries.table, "visit")
+    if species_column is None:
+        visits = np.unique(entries.site.codes * len(visit.levels) + visit.codes, return_inverse=True)[1]
+        if np.intersect1d(visits[entries.value == 0], visits[entries.value > 0]).size:
+            sources.require(table, "species")
+    worded = np.isnan(table.numbers(column, strict=False, small=True))
+    stray = worded & (np.bincount(visit.codes)[visit.codes] == 1)
+    if stray.any() and worded.mean() < 0.1 and len(entries.species.levels) > 1:
+        raise table.error(stray, column, "is on one row only, and other visits are numbered. Correct it.")
 
 
 def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:

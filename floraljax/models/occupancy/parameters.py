@@ -185,11 +185,12 @@ class Parameters:
         centres = linalg.solve_triangular(root.T, np.concatenate(shifts), lower=True).round(12) + 0.0
         to_values, chosen = root.copy(), []
         for place, name in enumerate(self.fixed):
-            text = self._chosen(name) if name in INTERCEPTS else self._chosen(name, "b")
+            centred = name in INTERCEPTS and design.formulas[block.parts[place]].centred
+            text = self._chosen(name) if centred else self._chosen(name, "b")
             chosen.append(priors.parse(text) if text else priors.Normal(centres[place], DEFAULT_SCALE))
-            if text and name not in INTERCEPTS:
+            if text and not centred:
                 to_values[place] = np.eye(len(root))[place]
-            where = " at the covariates' means" if name in INTERCEPTS else "" if text else ", standardised"
+            where = " at the covariates' means" if centred else "" if text else ", standardised"
             self.stated[name] = f"{chosen[-1]}{where}"
         self._keep(root, to_values)
         return chosen

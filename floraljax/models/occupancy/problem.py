@@ -122,7 +122,9 @@ class Occupancy:
         }
         if self.augmented and (self.survey.traits or "species" in by_name):
             raise _traits_refused(f"The term {next(iter(self.survey.traits), 'species')}")
-        self.parameters  # noqa: B018 (faults in formulas and priors show when the problem is made)
+        # Reading the parameters also makes faults in formulas and priors show now, and not in the fit.
+        if not self.parameters.names:
+            raise InputError("The formulas leave nothing to estimate. Write ~ 1 for an intercept alone.")
 
     def __repr__(self) -> str:
         survey = self.survey

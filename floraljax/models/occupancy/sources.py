@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -68,6 +70,11 @@ class Sources:
         for role, name in columns.items():
             if not any(table.find(name) for table in tables.values()):
                 raise InputError(f"No table has the column {name!r}, which was given for {role}.")
+        # Tables that describe the same sites or visits are joined on a header that they share.
+        for role, other in ("site", "sites"), ("visit", "visits"):
+            pair = [table for name, table in tables.items() if name in ("detections", other)]
+            if shared := [name for name in HEADERS[role] if all(table.find(name) for table in pair)]:
+                columns.setdefault(role, shared[0])
         return cls(**tables, visit_count=count, columns=columns, orders=orders)
 
     def find(self, table: Table | None, role: str) -> str | None:
@@ -79,7 +86,7 @@ class Sources:
     def key(self, table: Table, role: str) -> Factor:
         """The sites, visits or species of each row. A table written with R's row names has them first."""
         unnamed = self.find(table, role) is None and table.columns[0] == "" and role != "visit"
-        return labels(table, "" if unnamed else self.require(table, role), strict=role != "visit")
+        return labels(table, "" if unnamed else self.require(table, role), role)
 
     def _headers(self, role: str) -> list[str]:
         return [*([self.columns[role]] if role in self.columns else []), *HEADERS[role]]
@@ -91,14 +98,19 @@ def _with_row_names(source: Any) -> Any:
     return source.rename_axis("") if named and source.index.name is None else source
 
 
-def labels(table: Table, column: str, *, strict: bool = False) -> Factor:
-    """A column of names. If `strict`, one name in two spellings is refused: it would be counted twice."""
+def labels(table: Table, column: str, role: str = "") -> Factor:
+    """A column of names. One name in two spellings is refused, since it would be counted twice."""
     codes, names = table.coded(column)
+    if role == "visit" and (gaps := table.missing(column)).any():
+        raise table.error(gaps, column, "names no visit. Fill it in, or delete the row.")
     spellings: dict[str, str] = {}
-    for code, name in enumerate(names if strict else ()):
-        other = spellings.setdefault(name.casefold(), name)
+    for code, name in enumerate(names):
+        key = unicodedata.normalize("NFKC", name).casefold()
+        other = spellings.setdefault(
+            re.sub(r"[ ._*-]+", " ", key).strip() if role == "species" else key, name
+        )
         if other != name:
-            problem = f"differs from {other!r} in case only. Spell them alike, or tell them apart by more."
+            problem = f"looks like another spelling of {other!r}. Spell them alike, or make them differ more."
             raise table.error(codes == code, column, problem)
     return Factor(codes, tuple(names)).ordered(natural_order(names))
 
