@@ -34,7 +34,8 @@ def batch_width(cases: int, bytes_per_case: int) -> int:
     if device.platform == "cpu":
         return 1
     room = (device.memory_stats() or {}).get("bytes_limit", 2**32) // (2 * cores())
-    share = -(-cases // len(devices()))
+    # Many cases make several batches, so that one is judged on the host while another is on the device.
+    share = min(-(-cases // len(devices())), max(256, cases // cores()))
     return 2 ** min((share - 1).bit_length(), max(room // bytes_per_case, 1).bit_length() - 1)
 
 

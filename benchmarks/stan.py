@@ -1,0 +1,33 @@
+"""The same Clayton model in Stan, with a closed-form density. An optional peer: it needs CmdStan."""
+
+import json
+import os
+import resource
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from timing import wall
+
+from floraljax.results.convergence import checks
+
+CHAINS = 4
+NAMES = ["mode.1", "mode.2", "total.1", "total.2", "tau_within", "tau_between"]
+
+
+def build(cmdstan: Path, folder: Path) -> float:
+    """Compile the model into `folder`. Returns the wall seconds."""
+    shutil.copy(Path(__file__).with_name("clayton.stan"), folder)
+    return wall("make", f"-j{os.cpu_count()}", folder / "clayton", folder=cmdstan)
+
+
+def sample(folder: Path, y: np.ndarray, seed: int) -> tuple[float, float, float]:
+    """Least bulk ESS, CPU seconds and wall seconds of Stan's default NUTS on one survey."""
+    (folder / "data.json").write_text(json.dumps({"sites": y.shape[-1], "y": y.tolist()}))
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    options = f"sample num_chains={CHAINS} data file=data.json random seed={seed} output file=draws.csv"
+    seconds = wall(folder / "clayton", *options.split(), folder=folder)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    draws = [pd.read_csv(folder / f"draws_{chain + 1}.csv", comment="#")[NAMES] for chain in range(CHAINS)]
+    return checks(np.array(draws))[1].min(), sum(after[:2]) - sum(before[:2]), seconds

@@ -1,0 +1,54 @@
+"""Clocks and tables that the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+
+def timed[T](work: Callable[[], T], clock: Callable[[], float] = time.process_time) -> tuple[T, float]:
+    """The result of `work`, and its seconds: by default of CPU time, summed over threads."""
+    start = clock()
+    return work(), clock() - start
+
+
+def wall(*command: Any, folder: Path | None = None) -> float:
+    """Wall seconds of a command that must succeed."""
+    run = [str(part) for part in command]
+    return timed(lambda: subprocess.run(run, cwd=folder, check=True, capture_output=True), time.perf_counter)[
+        1
+    ]
+
+
+def cli(*arguments: Any, folder: Path | None = None) -> float:
+    return wall(sys.executable, "-m", "floraljax", *arguments, folder=folder)
+
+
+@contextmanager
+def empty_cache() -> Iterator[Path]:
+    """A scratch folder, which also holds the compiled programs of this process and those that it starts."""
+    with TemporaryDirectory() as scratch, patch.dict(os.environ, FLORALJAX_CACHE=scratch):
+        yield Path(scratch)
+
+
+def least_ess(fit: Any) -> float:
+    """Each case's least bulk ESS over the parameters that decide convergence, summed. A failed case adds none."""
+    return sum(
+        min(outcome.checks[v.name][1].min() for v in case.variables if v.summarised and v.monitored)
+        for case, outcome in zip(fit.cases, fit.outcomes, strict=True)
+        if outcome.converged
+    )
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, a row at a time."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
