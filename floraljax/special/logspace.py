@@ -12,8 +12,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 LOG_HALF = -0.6931471805599453
-# Stands for log 0. Being finite, it survives subtraction, and multiplication by a zero gradient.
-LOG_ZERO = -1e30
+# Stands for log 0. It survives multiplication by a zero gradient, and its rounding errors survive exp.
+LOG_ZERO = -1e13
 # Below this log x, functions such as log(1 + x) and 1 - e^-x equal x to rounding, even after scaling by 1e9.
 LOG_TINY = -60.0
 
@@ -35,9 +35,8 @@ class Tails(NamedTuple):
     @classmethod
     def of_loglog(cls, log_t: Array) -> Tails:
         """u = e^-t, from log t."""
-        bounded = jnp.maximum(log_t, LOG_TINY)
-        t = jnp.exp(bounded)
-        return cls(jnp.where(log_t > LOG_TINY, -t, 0), log1mexp(-t) + (log_t - bounded))
+        tiny, t = log_t < LOG_TINY, jnp.exp(log_t)
+        return cls(-t, jnp.where(tiny, log_t, log1mexp(-jnp.where(tiny, 1, t))))
 
     def loglog(self) -> Array:
         """log(-log u)."""
@@ -116,8 +115,8 @@ log1pexp.defjvps(lambda tangent, value, x: tangent * jnp.exp(x - value))
 
 def log_log1pexp(x: Array) -> Array:
     """log log(1 + e^x)."""
-    bounded = jnp.maximum(x, LOG_TINY)
-    return jnp.log(log1pexp(bounded)) + (x - bounded)
+    tiny = x < LOG_TINY
+    return jnp.where(tiny, x, jnp.log(log1pexp(jnp.where(tiny, 0, x))))
 
 
 def log_difference(high: Array, low: Array) -> Array:

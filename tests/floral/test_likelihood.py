@@ -108,9 +108,9 @@ def test_gradient_with_intervals_matches_differences(family):
         likelihood = Likelihood(chosen, use.groups, use.most, Parameters(x[:2], x[2:4], x[4], x[5]))
         return sum(likelihood.total(block) for block in blocks)
 
-    point = np.array([0.7, 2.0, 5.0, 8.0, 0.3, 0.1])
-    right = [(total(point + step)[0] - total(point - step)[0]) / 2e-4 for step in 1e-4 * np.eye(6)]
-    assert error(total(point)[1], right).max() < 1e-4
+    for point in ([0.7, 2.0, 5.0, 8.0, 0.3, 0.1], [40, 90, 300, 150, 0.85 * (chosen.max_tau or 1), 0.25]):
+        right = [(total(point + step)[0] - total(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(6)]
+        assert error(total(np.array(point))[1], right).max() < 1e-4
 
 
 def test_many_sites_in_chunks_and_blocks_give_each_site_its_own_value():

@@ -1,6 +1,5 @@
 """The benchmarks compare like with like, and the hot programs can be built for a GPU."""
 
-
 import jax
 import numpy as np
 import pytest
@@ -17,9 +16,9 @@ pytestmark = pytest.mark.usefixtures("x64")
 def test_the_baseline_has_our_likelihood():
     table = fj.simulate(tau_within=0.5)
     (case,) = fj.floral_cover(table, "clayton", "mode").cases
-    y = table.cover_pct.to_numpy().reshape(32, 2, 2).transpose(1, 2, 0) / 100
+    y = table["cover_pct"].to_numpy().reshape(32, 2, 2).transpose(1, 2, 0) / 100
     z = logit(ndtr(case.guess.position))
-    right = jax.jit(baseline.log_posterior)(z, y) - np.log(expit(z) * expit(-z)).sum()
+    right = float(jax.jit(baseline.log_posterior)(z, y)) - np.log(expit(z) * expit(-z)).sum()
     assert jax.jit(case.model.log_likelihood)(case.guess.position, case.data) == pytest.approx(
         right, rel=1e-9
     )
