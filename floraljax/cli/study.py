@@ -75,9 +75,7 @@ def status(folder: Path) -> None:
     results = open_study(folder)
     fits, done, failed, shards, damaged = results.status
     state = "finished" if done == fits else "unfinished"
-    click.echo(
-        f"{results.study['kind'].capitalize()} study, {state}: {done:,} of {fits:,} fits done, {failed:,} failed"
-    )
+    click.echo(f"The study is {state}: {done:,} of {fits:,} fits done, {failed:,} failed")
     click.echo(f"Shards: {shards:,} stored, {damaged:,} damaged")
     _say(list(findings.doubts(results)))
 

@@ -21,7 +21,7 @@ def p_value(counts: np.ndarray) -> float:
 
 @lru_cache(64)
 def band(n: int, ranks: int, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The least and most of `n` ranks at or below each rank. An ECDF leaves it with probability <= `level`."""
+    """The least and most of `n` ranks at or below each rank. An ECDF leaves it with chance <= `level`."""
     low, high = level / ranks, level
     for _ in range(24):
         middle = (low * high) ** 0.5

@@ -73,7 +73,7 @@ def _judged(counts: np.ndarray, fits: int, level: float) -> dict[str, Any]:
 
 
 def _shape(counts: np.ndarray) -> str:
-    """Whether the ranks stray more in their mean or in their spread, by the first two Legendre polynomials."""
+    """Whether the ranks stray more in mean or in spread, by the first two Legendre polynomials."""
     x = (2 * np.arange(RANKS) + 1) / RANKS - 1
     tilt, bowl = counts @ x * 3**0.5, counts @ (3 * x * x - 1) * 5**0.5 / 2
     if abs(tilt) > abs(bowl):

@@ -60,13 +60,13 @@ def answers(results: StudyResults) -> list[str]:
 def doubts(results: StudyResults) -> Iterator[str]:
     fits, done, failed, _, damaged = results.status
     if done < fits:
-        yield f"UNFINISHED: {done:,} of {fits:,} fits are done. The command that started the study finishes it."
+        yield f"UNFINISHED: {done:,} of {fits:,} fits are done. The command that started it finishes it."
     if damaged:
         yield f"{counted(damaged, 'shard')} failed the checksum, and will be computed again."
     if failed:
         first = results.tables["failed"].iloc[0]
         yield (
-            f"{failed:,} of {done:,} fits failed. They take no part in the rates, each of which counts them under "
+            f"{failed:,} of {done:,} fits failed. They take no part in the rates, whose rows count them as "
             f"'failed'; failed.csv names them all. The first is fit {first['fit']} of replicate "
             f"{first['replicate']} in cell {first['cell']}. {first['failure']}"
         )
@@ -105,20 +105,21 @@ def _calibration(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[s
     elif word == "inconclusive":
         yield f"Inconclusive: no rank ECDF leaves its band, but there are rows with {rows['reason'].iloc[0]}."
     else:
-        yield f"Calibrated: all {len(table)} rank ECDFs stay within their band. A smaller fault than that is not ruled out."
+        yield f"Calibrated: all {len(table)} rank ECDFs stay in their band. Subtler faults are not ruled out."
 
 
 def _sensitivity(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     if "conclusions" in tables:
         table, fits = tables["conclusions"], fit_names(study)
         moved = table.assign(entry=entry_names(table))[table["verdict"] == "moves"]
+        others = counted(int(table["variants"].max()), "other prior")
         unknown = int((table["verdict"] == "unknown").sum())
         yield (
-            f"Under {counted(int(table['variants'].max()), 'other prior')}, {len(moved)} of {len(table)} estimates move"
+            f"Under {others}, {len(moved)} of {len(table)} estimates move"
             + f", and {unknown} are unknown as fits failed" * (unknown > 0) + "."
         )  # fmt: skip
         yield from _first([
-            f"{row.entry} of {fits[row.fit]}: under {row.most_by}, the median shifts by {row.shift:+.2f} sd and "
+            f"{row.entry} of {fits[row.fit]}: under {row.most_by}, the median shifts {row.shift:+.2f} sd and "
             f"the interval is {row.width_ratio:.2f} times as wide."
             for row in moved.sort_values("shift", key=abs, ascending=False, kind="stable").itertuples()
         ])  # fmt: skip

@@ -1,4 +1,4 @@
-"""A study's folder. Everything in it appears whole or not at all, so runs need no lock and may die at will."""
+"""A study's folder. Each file appears whole or not at all, so runs need no lock and may die at any time."""
 
 import json
 import os
@@ -95,7 +95,7 @@ class Folder:
         """Shards of two versions could come from two different models."""
         if (made := self._about["floraljax"]) != version("floraljax"):
             raise InputError(
-                f"{self.path} was started by floraljax {made}, and this is {version('floraljax')}. Go on with "
+                f"{self.path} was started by floraljax {made}, and this is {version('floraljax')}. Use "
                 "that version, or choose another folder."
             )
 

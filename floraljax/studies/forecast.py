@@ -14,7 +14,7 @@ from floraljax.studies.study import Study
 
 
 class Forecast(NamedTuple):
-    """The fits `left` of all `fits`, and their wall `seconds` on this machine, apart from compiling, and bytes."""
+    """The fits `left` of all `fits`, their wall `seconds` here once compiled, and their `size` in bytes."""
 
     fits: int
     left: int

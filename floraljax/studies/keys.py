@@ -10,7 +10,7 @@ import numpy as np
 
 from floraljax.errors import InputError, check_choice
 
-MAX_COMBINATIONS = 100_000
+MAX_COMBINATIONS = 10_000
 NUMBER = (int, float)
 
 

@@ -1,4 +1,4 @@
-"""The tables of a recovery study. Measures and their Monte Carlo errors follow Morris, White and Crowther (2019).
+"""The tables of a recovery study, with the Monte Carlo errors of Morris, White and Crowther (2019).
 
 Only sums are carried from one block of replicates to the next, so memory does not grow with their number.
 """

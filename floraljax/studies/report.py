@@ -31,21 +31,21 @@ CAPTIONS = {
 }
 METHODS = {
     "recovery": (
-        "Each replicate is a survey simulated from its cell's truth. Bias and RMSE are those of the posterior "
-        "mean, and intervals hold 95% with equal tails. Columns ending in _mcse are Monte Carlo standard errors "
-        f"(Morris, White and Crowther 2019). Criteria use up to {SCORED_DRAWS:,} draws, and a replicate in "
-        "which a rival failed takes no part in the choice."
+        "Each replicate is a survey simulated from its cell's truth. Bias and RMSE are those of the "
+        "posterior mean, and intervals hold 95% with equal tails. Columns ending in _mcse are Monte Carlo "
+        f"standard errors. Criteria use up to {SCORED_DRAWS:,} draws, and a replicate in which a rival "
+        "failed takes no part in the choice."
     ),
     "calibration": (
-        f"Each replicate's truth is drawn from the prior, and ranked among {RANKS - 1} draws of its posterior "
-        "(Talts et al. 2018), as is the log-likelihood at the truth. The bands are simultaneous: a right "
-        f"posterior leaves any of them in at most {calibration.FALSE_ALARM:.0%} of studies."
+        f"Each replicate's truth is drawn from the prior, and ranked among {RANKS - 1} draws of its "
+        "posterior, as is the log-likelihood at the truth. The bands are simultaneous: a right posterior "
+        f"leaves any of them in at most {calibration.FALSE_ALARM:.0%} of studies."
     ),
     "sensitivity": (
         "The survey is fitted afresh under each prior. An estimate moves if its median shifts by more than "
         f"{sensitivity.SHIFT:g} of the baseline's sd, or its 95% interval grows or shrinks by a factor above "
-        f"{sensitivity.STRETCH:g}. Power-scaling is ArviZ's (Kallioinen et al. 2024). It cannot see the bounds "
-        "of a uniform prior, so those are moved instead."
+        f"{sensitivity.STRETCH:g}. Power-scaling is ArviZ's. It cannot see the bounds of a uniform prior, so "
+        "those are moved instead."
     ),
 }
 

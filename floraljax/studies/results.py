@@ -36,7 +36,7 @@ class Status(NamedTuple):
 
 
 class Rerun(NamedTuple):
-    """One replicate's fits by their numbers, with all their draws, and the reason for each that was refused."""
+    """One replicate's fits by number, with all their draws, and the reason for each that was refused."""
 
     fits: dict[int, Fit[Any]]
     refused: dict[int, str]
@@ -111,7 +111,7 @@ class StudyResults:
         return Status(study.total_fits, study.total_fits - lacking, failed, len(stored), len(damaged))
 
     def estimates(self, cell: int | None = None) -> pd.DataFrame:
-        """A row per replicate, fit, parameter and period, of one cell or all. Unlike the tables, this grows."""
+        """A row per replicate, fit, parameter and period, of one cell or all. It is all held in memory."""
         if cell is not None:
             keys.whole("cell", cell, 1, len(self.study.cells))
         stored = [shard for shard in self._inventory.stored if cell in (None, shard.cell)]

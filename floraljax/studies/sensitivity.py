@@ -11,8 +11,8 @@ from floraljax.studies.recovery import ENTRY
 from floraljax.studies.study import Study
 
 TABLES = ("sensitivity", "conclusions", "best_family", "power_scaling")
-# An estimate has moved if its median shifts by this many baseline sds, or its interval's width changes by this
-# factor. At an ESS of 400, either is over five Monte Carlo standard errors of a normal posterior.
+# An estimate has moved if its median shifts by this many baseline sds, or its interval's width changes by
+# this factor. At an ESS of 400, either is over five Monte Carlo standard errors of a normal posterior.
 SHIFT, STRETCH = 0.5, 1.5
 
 

@@ -27,7 +27,7 @@ KINDS = {
     "calibration": ("replicates", "truth"),
     "sensitivity": ("data", "bounds", "power_scaling"),
 }
-MAX_REPLICATES = 10_000_000
+MAX_REPLICATES, MAX_FITS = 10_000_000, 100_000_000
 PRIOR = Key((str,), 'a prior in quotes, such as "normal(0, 1)", or "default"')
 
 type Stored = tuple[dict[str, pd.DataFrame], dict[str, Any]]
@@ -166,6 +166,10 @@ class Study:
         truth, fit = self.model.design(self["kind"], given.get("truth"), given.get("fit"))
         replicates = keys.whole("replicates", given["replicates"], 1, MAX_REPLICATES)
         self.definition |= {"replicates": replicates, "truth": truth, "fit": fit}
+        if self.total_fits > MAX_FITS:
+            raise InputError(
+                f"This makes {self.total_fits:,} fits; the limit is {MAX_FITS:,}. Split the study."
+            )
         for key, listed in (fit | self["priors"]).items():
             if self["kind"] == "calibration" and key not in self.model.RIVALS and len(listed) > 1:
                 raise InputError(
@@ -200,7 +204,7 @@ class Study:
             )
         self.definition |= {
             "fit": {key: keys.plain(value) for key, value in keys.table("fit", given.get("fit")).items()},
-            "data": f"a survey and settings with checksum {hashlib.sha256(content.encode()).hexdigest()[:16]}",
+            "data": f"the survey with checksum {hashlib.sha256(content.encode()).hexdigest()[:16]}",
             "bounds": factors,
             "power_scaling": power,
             "cases": [dict(case.label) for case in problem.cases],

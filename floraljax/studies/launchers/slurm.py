@@ -1,4 +1,4 @@
-"""Running shards as a Slurm job array, through submitit. The jobs store them, so the folder must be shared."""
+"""Running shards as a Slurm job array, through submitit. The jobs must be able to write to the folder."""
 
 import hashlib
 import shutil
@@ -75,8 +75,8 @@ class Slurm:
             raise
         if self.wait and any(shards.gaps(folder.study, folder.inventory().stored)):
             raise OSError(
-                f"Slurm array {array} ended with work left. Its logs are in {path / 'slurm'}. The same command "
-                "submits the rest."
+                f"Slurm array {array} ended with work left. Its logs are in {path / 'slurm'}. The same "
+                "command submits the rest."
             )
 
     def _submit(self, name: str, folder: Folder, runs: Sequence[Shard]) -> str:

@@ -72,13 +72,13 @@ class StudyModel(Protocol):
         """The levels of [truth] and [fit], checked for their keys and types."""
 
     def check(self, study: Study, cell: int) -> Problem:
-        """Refuse a cell that cannot be simulated or fitted whatever the data. Returns a problem like its own."""
+        """Refuse a cell that cannot work whatever the data. Returns a problem like one of its own."""
 
     def cost(self, study: Study, cell: int) -> float:
         """Roughly how many of the smallest floral fits one fit is worth, in time and memory."""
 
     def simulate(self, study: Study, cell: int, replicates: range) -> Iterator[Posed | Refused]:
-        """Every trial of these replicates. A replicate's data must not depend on which others are asked for."""
+        """Every trial of these replicates. A replicate's data must not depend on the others."""
 
     def criteria(self, fit: Fit[Any]) -> list[dict[str, float]]:
         """Each case's information criteria and highest Pareto k."""

@@ -63,9 +63,9 @@ OWN_SURVEY_KEYS = MODEL_KEYS | {
 def design(kind: str, truth: Any, fit: Any) -> tuple[Section, Section]:
     if kind == "calibration" and (fixed := keys.table("truth", truth).keys() & PARAMETER_KEYS.keys()):
         raise InputError(f"A calibration study draws {min(fixed)} from its prior. Move it to [priors].")
+    if kind == "recovery" and "cover_mode" not in keys.table("truth", truth):
+        truth = {"cover_mean": 0.04, **(truth or {})}
     truths = keys.factors("truth", truth, SURVEY_KEYS | (PARAMETER_KEYS if kind == "recovery" else {}))
-    if kind == "recovery" and "cover_mode" not in truths:
-        truths.setdefault("cover_mean", [0.04])
     fits = keys.factors("fit", fit, {"family": _NAME, **MODEL_KEYS, "known_limit": _SWITCH})
     for section in (truths, fits):
         if "family" in section:
@@ -99,7 +99,7 @@ def simulate(study: Study, cell: int, replicates: range) -> Iterator[Posed | Ref
     )
 
     def pose(rows: Sequence[int], settings: Settings, fits: Sequence[int]) -> Iterator[Posed | Refused]:
-        """All at once if that works, and otherwise in halves, so that a refusal hits only the fit at fault."""
+        """All at once, or failing that in halves, so that a refusal hits only the fit at fault."""
         trials = [Trial(replicates[row], fit, truths[row]) for row in rows for fit in fits]
         names = [f"replicate {replicates[row]}" for row in rows]
         try:
@@ -155,7 +155,9 @@ def read(data: Any, fit: Any, base: Path) -> FloralCover:
 
 def with_priors(problem: FloralCover, priors: Mapping[str, str]) -> FloralCover:
     settings = problem.settings.as_json()
-    settings["priors"] |= priors
+    # A prior for a whole parameter must not lose to one that the problem has for a part of it.
+    kept = {name: text for name, text in settings["priors"].items() if name.partition("[")[0] not in priors}
+    settings["priors"] = kept | dict(priors)
     return FloralCover(problem.survey, Settings.checked(**settings), problem.experts)
 
 

@@ -60,8 +60,7 @@ class Fieldwork:
             lanes = range(first, first + width)
             given = jax.tree.map(lambda *leaves: np.array(leaves), *map(truth, lanes))
             cover, luck, named = engine.call(_draw, padded, np.array([words(n) for n in lanes]), given)
-            if np.isnan(cover).any():
-                raise InputError(f"Cover cannot be simulated from truths as extreme as those of {self.cell}.")
+            cover = np.nan_to_num(cover, nan=np.inf)  # A failure must not pass for a missed visit.
             wanted = [lane for lane, number in enumerate(lanes) if number in replicates]
             covers.append(np.where(luck < self.missing, np.nan, cover)[wanted, : self.design.sites])
             truths += [self._truth({name: values[lane] for name, values in named.items()}) for lane in wanted]
@@ -69,6 +68,8 @@ class Fieldwork:
 
     def survey(self, cover: np.ndarray, names: Sequence[str]) -> Survey:
         """`cover` as it is recorded, with a land use for each replicate."""
+        if np.isinf(cover).any():
+            raise InputError("Cover could not be simulated from so extreme a truth.")
         use, site, visit = np.indices(cover.shape).reshape(3, -1)
         kind, lower, upper = self._recorded(cover.ravel())
         groups, sites = self.design.groups, self.design.sites
@@ -111,7 +112,7 @@ class Fieldwork:
 
 
 def from_priors(problem: FloralCover, random: np.random.Generator) -> Parameters:
-    """A draw from the prior of a problem's first case, by quantiles and rejection: not as the sampler has it."""
+    """A draw from the first case's prior, by quantiles and rejection, apart from the density under test."""
     case = problem.cases[0]
     model: Any = case.model
     coordinates, margin, count = problem.coordinates(case), MARGINS[model.margin], len(model.groups)

@@ -133,7 +133,8 @@ def read(data: Any, fit: Any, base: Path) -> Occupancy:
 
 
 def with_priors(problem: Occupancy, priors: Mapping[str, str]) -> Occupancy:
-    return replace(problem, priors={**problem.priors, **priors})
+    kept = {name: text for name, text in problem.priors.items() if name.partition("(")[0] not in priors}
+    return replace(problem, priors=kept | dict(priors))
 
 
 def uniform_priors(problem: Occupancy) -> dict[str, Bounded]:

@@ -1,0 +1,17 @@
+import shutil
+
+import pytest
+
+import floraljax as fj
+from tests.studies import small
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """An uninterrupted run of the small study. Tests must not change it."""
+    return fj.run_study(small.study(), tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    return shutil.copytree(finished.path, tmp_path / "copy")

@@ -1,0 +1,60 @@
+"""The small study that most tests share, so that they share its compiled programs."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from floraljax.studies import Study
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "studies"
+FILE = """
+kind = "recovery"
+seed = 5
+replicates = 12
+
+[truth]
+family = "clayton"
+cover_mean = [[0.08, 0.04]]
+concentration = 50
+tau_within = 0.6
+
+[fit]
+family = ["independence", "clayton"]
+"""
+TRUTH = {"family": "clayton", "cover_mean": [[0.08, 0.04]], "concentration": 50, "tau_within": 0.6}
+
+
+def study(truth=(), **changes):
+    keys = {"kind": "recovery", "seed": 5, "replicates": 12, "fit": {"family": ["independence", "clayton"]}}
+    return Study(**keys | {"truth": TRUTH | dict(truth)} | changes)
+
+
+def assert_same(results, expected):
+    """To the bit: every estimate, and the files of the tables."""
+    pd.testing.assert_frame_equal(results.estimates(), expected.estimates(), check_exact=True)
+    for name in expected.tables:
+        assert (results.path / f"{name}.csv").read_bytes() == (expected.path / f"{name}.csv").read_bytes()
+
+
+def start_run(folder, *options):
+    """`floraljax study run` of the small study, in a process of its own."""
+    file = folder.with_suffix(".toml")
+    if not file.exists():
+        file.write_text(FILE)
+    command = [sys.executable, "-m", "floraljax", "study", "run", file, "--out", folder, "--no-report"]
+    return subprocess.Popen([*command, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def stored(folder):
+    return sorted(folder.glob("shards/*.parquet"))
+
+
+def wait_for(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    return found

@@ -1,0 +1,69 @@
+"""Studies on real Dask processes, all bound to 127.0.0.1 and without a dashboard."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import floraljax as fj
+from floraljax.studies import Dask
+from floraljax.studies.launchers.dask import own_device
+from tests.studies import small
+
+distributed = pytest.importorskip("distributed")
+NODE = Path(__file__).with_name("dask_node.py")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A client, and a function that starts a worker, in a folder that is not the client's."""
+    file, processes = tmp_path / "scheduler.json", []
+
+    def start(*name, **environment):
+        environment = {**os.environ, "DASK_TEMPORARY_DIRECTORY": str(tmp_path), **environment}
+        processes.append(subprocess.Popen([sys.executable, NODE, file, *name], cwd=tmp_path, env=environment))
+        return processes[-1]
+
+    try:
+        start()
+        small.wait_for(file.exists, 120)
+        with distributed.Client(scheduler_file=str(file), set_as_default=False) as client:
+            assert client.scheduler.address.startswith("tcp://127.0.0.1:")
+            yield client, start
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_lost_worker_loses_nothing(finished, cluster, tmp_path):
+    client, start = cluster
+    workers = {name: start(name) for name in ("a", "b")}
+    client.wait_for_workers(2, 120)
+    killed = []
+
+    def kill_a_busy_worker(share):
+        if share and not killed:
+            busy = max(client.processing().items(), key=lambda pair: len(pair[1]))
+            killed.append(busy[1])
+            workers[client.scheduler_info()["workers"][busy[0]]["name"]].kill()
+
+    results = fj.run_study(
+        small.study(), tmp_path / "out", Dask(client.scheduler.address), progress=kill_a_busy_worker
+    )
+    assert killed[0]
+    assert len(client.nthreads()) == 1
+    small.assert_same(results, finished)
+
+
+@pytest.mark.slow
+def test_each_worker_takes_a_device_of_its_own(finished, cluster, tmp_path):
+    client, start = cluster
+    for name in "ab":
+        start(name, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    client.wait_for_workers(2, 120)
+    small.assert_same(fj.run_study(small.study(), tmp_path / "out", Dask(client)), finished)
+    devices = [client.submit(lambda: own_device().id, workers=[name], pure=False).result() for name in "ab"]
+    assert sorted(devices) == [0, 1]
