@@ -1,5 +1,7 @@
 """Figures of cover: the estimates, the fitted Beta distributions, and the posteriors by family."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -19,6 +21,7 @@ from floraljax.results.summary import describe
 MOST_ROWS, MOST_TICKS, CURVES = 600, 300, 500
 # The experts' range may stretch the axis to this many times what the data need, and no further.
 STRETCH = 2.5
+ARROWHEAD: dict[str, Any] = {"color": style.SKY, "ms": 7, "mew": 0, "clip_on": False, "in_layout": False}
 
 
 def cover(fit: FloralFit) -> Figure:
@@ -32,7 +35,7 @@ def cover(fit: FloralFit) -> Figure:
         )
         for one in found
     ]
-    figure, axes, heights = row_chart(groups, width=4.7, extra=0.9)
+    figure, axes, heights = row_chart(groups, width=4.3, extra=0.9)
     flowering = np.array([period in one.use.periods for one, period in rows])
     shown = [row for row, has_flowers in zip(rows, flowering, strict=True) if has_flowers]
     mean, _, _, lower, upper = np.transpose([describe(one.cover(period)) for one, period in shown])
@@ -45,9 +48,7 @@ def cover(fit: FloralFit) -> Figure:
     axes.plot(mean, y, "o", color=style.BLUE, markersize=5)
     for ends, marker in ((least, "<"), (most, ">")):
         cut = inside(axes, ends) != ends
-        axes.plot(
-            inside(axes, ends)[cut], y[cut], marker, color=style.SKY, markersize=7, mew=0, clip_on=False
-        )
+        axes.plot(inside(axes, ends)[cut], y[cut], marker, **ARROWHEAD)
     for row, value in zip(y, mean, strict=True):
         row_text(axes, 1.02, row, cover_text(value))
     for row in heights[~flowering]:
@@ -64,7 +65,11 @@ def fitted(fit: FloralFit, land_use: str | None = None, period: str | None = Non
     key: dict[str, Artist] = {}
     for axes, (one, name) in zip(grid, chosen, strict=True):
         key |= _fitted_panel(axes, one, name, fit.problem.prior_choice.judgments.get((one.use.name, name)))
-    style.legend(figure, [(artist, label) for label, artist in key.items()], columns=3)
+    style.legend(
+        figure,
+        [(artist, label) for label, artist in key.items()],
+        2 if len(key) == 4 and len(grid) == 1 else 4,
+    )
     return marked(figure, (one.converged for one, _ in chosen))
 
 
@@ -87,7 +92,11 @@ def _fitted_panel(axes: Axes, one: Estimate, period: str, judgment: Judgment | N
     if judgment is not None:
         key["experts"], peak = _experts(axes, judgment, top)
         top = max(top, min(1.08 * peak, 2 * top))
-    axes.set(xlim=(low - 0.01 * (high - low), high + 0.01 * (high - low)), ylim=(-0.1 * top, top), yticks=[])
+    axes.set(
+        xlim=(low - 0.01 * (high - low), high + 0.01 * (high - low)),
+        ylim=(-(0.2 if classes else 0.1) * top, top),
+        yticks=[],
+    )
     axes.set(xlabel="Floral cover", ylabel="Density")
     style.as_percent(axes.xaxis)
     style.title(axes, heading(one.use.name, period))
@@ -107,9 +116,9 @@ def _ticks(axes: Axes, data: np.ndarray, top: float, counted: bool) -> Artist:
     """Sorted `data`, thinned evenly. The ticks of a class lie on one another, so they get a count."""
     shown = data[np.linspace(0, len(data) - 1, min(len(data), MOST_TICKS)).round().astype(int)]
     values, counts = np.unique(data, return_counts=True)
-    apart = np.diff(values).min(initial=1) > 0.04 * np.ptp(values)
+    apart = np.diff(values).min(initial=1) > 0.025 * np.ptp(values)
     for value, count in zip(values, counts, strict=True) if counted and apart else ():
-        axes.text(value, 0.01 * top, f"{count:,}", ha="center", va="bottom", fontsize=style.FONT_SIZE - 2)
+        axes.text(value, -0.11 * top, f"{count:,}", ha="center", va="top", fontsize=style.FONT_SIZE - 2)
     look = {"color": style.INK, "markersize": 7, "markeredgewidth": 0.7, "alpha": 0.7}
     return axes.plot(shown, np.full(len(shown), -0.05 * top), "|", **look)[0]  # type: ignore[arg-type]
 

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.special import ndtri
 
 from floraljax.analysis.floral.checks import real_and_simulated
 from floraljax.analysis.floral.fit import FloralFit
 from floraljax.analysis.floral.replicates import period_columns
-from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_text
+from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_texts
 from floraljax.plots import style
 from floraljax.plots.scales import row_chart, row_text
 from floraljax.plots.selection import heading, marked, one_land_use, places
 
 STEPS = 150
-# In units of the distance from the simulated median to the end of the simulated 95% range.
-FURTHEST = 2.2
 
 
 def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
@@ -59,7 +58,7 @@ def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
         else:
             grouped.setdefault(row.period, []).append((STATISTIC_NAMES[row.statistic], row))
     groups = [
-        (heading(name or "Kendall's tau", most=18), [heading(label, most=20) for label, _ in rows])
+        (heading(name or "Kendall's tau", most=18), [heading(label, most=21) for label, _ in rows])
         for name, rows in grouped.items()
     ]
     figure, axes, heights = row_chart(groups, extra=0.7)
@@ -69,9 +68,9 @@ def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
         axes.plot(
             _position(row), y, "X" if row.suspect else "o", color=colour, markersize=4 + 3 * row.suspect
         )
-        row_text(axes, 1.03, y, statistic_text(row.statistic, row.observed), color=colour)
+        row_text(axes, 1.03, y, statistic_texts(row)[0], color=colour)
     row_text(axes, 1.03, 0, "seen", color=style.GREY)
-    axes.set(xlim=(-1.1 * FURTHEST, 1.1 * FURTHEST), xlabel="Among simulated surveys")
+    axes.set(xlim=(-1.7, 1.7), xlabel="Among simulated surveys")
     axes.set_xticks([-1, 1], ["2.5%", "97.5%"])
     title = heading(one.use.name, one.best.cases[0].label["family"], most=30)
     style.title(axes, title)
@@ -79,6 +78,5 @@ def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
 
 
 def _position(row: Any) -> float:
-    gap = row.observed - row.expected
-    reach = row.upper - row.expected if gap > 0 else row.expected - row.lower
-    return float(np.clip(gap / max(reach, 1e-300), -FURTHEST, FURTHEST))
+    """The normal score of the p-value, scaled to put the simulated 2.5% and 97.5% points at -1 and 1."""
+    return np.sign(row.observed - row.expected) * ndtri(row.p_value / 2) / ndtri(0.025)

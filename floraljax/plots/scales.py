@@ -37,8 +37,8 @@ def cover_axis(axis: Axis, low: float, high: float, room: int = 45) -> None:
 def _logit_ticks(limits: np.ndarray, room: int) -> list[float]:
     """Round values, the roundest first, each where its label has room."""
     decades = 10.0 ** np.arange(-1, -8, -1)
-    small = [*decades[1::2], *decades[::2], *(3 * decades[1:])]
     low, high = logit(limits)
+    small = [*decades[1::2], *decades[::2], *(3 * decades[1:] if high - low < np.log(1000) else ())]
     taken: dict[float, tuple[float, float]] = {}
     for tick in [0.5, *(tick for value in small for tick in (value, 1 - value))]:
         place, half = room * (logit(tick) - low) / (high - low), (len(f"{100 * tick:.6g}") + 2) / 2

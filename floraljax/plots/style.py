@@ -82,4 +82,5 @@ def legend(figure: Figure, entries: Sequence[tuple[Artist, str]], columns: int =
 
 def mark_unconverged(figure: Figure) -> None:
     """Say so on the figure itself, which may travel without its report."""
+    figure.set_figheight(figure.get_figheight() + 0.22)
     figure.suptitle("NOT CONVERGED: do not use", color=RED, fontsize=FONT_SIZE, fontweight="bold")

@@ -65,12 +65,13 @@ def new_sites(fit: FloralFit, sites: int = 1000, seed: int = 0) -> pd.DataFrame:
     check_count("sites", sites, 1, sum(sum(e.use.groups) for e in found.values() if e.use.periods))
     for name, estimate in found.items():
         use = estimate.use
-        visits = [(p, n + 1) for p, size in zip(use.periods, use.groups, strict=True) for n in range(size)]
+        groups = use.groups if use.periods else ()
+        visits = [(p, n + 1) for p, size in zip(use.periods, groups, strict=True) for n in range(size)]
         visits += [(period, 1) for period in use.flowerless]
         cover = np.zeros((sites, len(visits)))
         if use.periods:
             drawn = replicate(estimate.best, estimate.rng("new sites", seed), sites, 1)
-            cover[:, : sum(use.groups)] = drawn[:, 0]
+            cover[:, : sum(groups)] = drawn[:, 0]
         table = pd.DataFrame(visits, columns=["period", "visit"]).iloc[np.tile(range(len(visits)), sites)]
         table.insert(0, "site", np.arange(1, sites + 1).repeat(len(visits)))
         table.insert(0, "land_use", name)

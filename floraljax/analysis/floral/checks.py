@@ -37,9 +37,9 @@ type Statistic = tuple[str, str | None, str | None, np.ndarray]
 def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0) -> pd.DataFrame:
     """A row per land use and statistic, under the land use's best family.
 
-    statistic: a period's `mean`, `median`, `sd` and `maximum` of cover, and its share of `zeros` (with any
-        lowest class, such as "<1%"); Kendall's `tau_within` a period and `tau_between` two; and `tau_gap`,
-        the first less the second over all periods, which the nesting keeps from being negative.
+    statistic: a period's `mean`, `median`, `sd` and `maximum` of cover (`minimum` above 50%); its share of
+        `zeros`, or of the `lowest_class`, and of `full` cover; Kendall's `tau_within` a period and
+        `tau_between` two; and `tau_gap`, the first less the second, which the nesting keeps above zero.
     expected, lower, upper: the median and central 95% of the simulated `surveys`.
     p_value: two-sided. It is `suspect` below 0.02.
     sites: how many were used. Of a large land use that is a random sample, unless you ask for more.
@@ -87,16 +87,22 @@ def _simulate(estimate: Estimate, surveys: int, sites: int | None, seed: int) ->
 
 
 def _margins(use: LandUse, cover: np.ndarray) -> Iterator[Statistic]:
-    lowest = Recording.of(use).value[0]
+    recorded = Recording.of(use).value
+    lowest = "lowest_class" if use.kinds["class"] or use.kinds["below"] else "zeros"
     for period, columns in zip(use.periods, period_columns(use), strict=True):
         values = cover[..., columns][:, ~np.isnan(cover[0, :, columns])]
-        if values.size:
-            yield "mean", period, None, values.mean(1)
-            yield "zeros", period, None, (values <= lowest).mean(1)
+        if not values.size:
+            continue
+        yield "mean", period, None, values.mean(1)
         if values.shape[1] > 2:
             yield "median", period, None, np.median(values, axis=1)
             yield "sd", period, None, values.std(1, ddof=1)
-            yield "maximum", period, None, values.max(1)
+            # The long tail, where odd values show, points away from the nearer end of the scale.
+            name, extreme = ("maximum", np.max) if values.mean() < 0.5 else ("minimum", np.min)
+            yield name, period, None, extreme(values, axis=1)
+        yield lowest, period, None, (values <= recorded[0]).mean(1)
+        if use.kinds["full"]:
+            yield "full", period, None, (values >= recorded[-1]).mean(1)
 
 
 def _taus(use: LandUse, cover: np.ndarray) -> Iterator[Statistic]:

@@ -5,8 +5,9 @@ every design and solve for every value; this does neither.
 
 A site has a frailty V, whose Laplace transform is the outer generator. Given V, a period has a frailty W with
 transform exp(-V phi_between(psi_within(t))), and a visit is psi_within(E / W) for an exponential E. Frailties
-overflow at strong dependence, so each is held as its logarithm. Very long sums are replaced by their limits,
-which moves the copula by about 0.001 at most.
+overflow at strong dependence, so each is held as its logarithm. Two shortcuts bound the time, and move the
+copula by about 0.001: a very long sum is replaced by its limit, and a very weak dependence by a mixture
+of a weak one and none.
 """
 
 from collections.abc import Callable
@@ -21,9 +22,9 @@ from floraljax.copulas import amh, frank, joe
 from floraljax.copulas.family import Family
 from floraljax.copulas.registry import DEPENDENT
 
-# Taus are kept this share of their range from its ends, where rejection stalls.
-EDGE = 0.002
-MOST_PIECES, MOST_TERMS = 32, 256
+# Shares of a family's range of tau. Rejection slows down below the first, and theta overflows at the end.
+WEAK, STRONG = 0.04, 0.998
+MOST_TERMS = 256
 # Below this x, log(1 - exp(-e^x)) and log(log(1 + e^x)) are x to double precision.
 TINY = -36.0
 
@@ -49,19 +50,23 @@ def draw_uniforms(
     """u as (sites, visits), the periods in order, from each site's taus: (sites, periods) and (sites,)."""
     if not family.max_tau:
         return rng.random((len(between), sum(groups)))
-    frailty = FRAILTIES[type(family)]
-    outer, inner = _theta(family, between), _theta(family, within)
-    sites = frailty.site(rng, outer)
-    periods = [frailty.period(rng, sites, outer, np.maximum(theta, outer)) for theta in inner.T]
-    log_t = _log_exponential(rng, (len(sites), sum(groups))) - np.transpose(periods).repeat(groups, axis=1)
+    frailty, weak = FRAILTIES[type(family)], WEAK * family.max_tau
+    # A tau below `weak` becomes `weak` or zero, with the right mean. One coin serves all of a site's taus.
+    coin = weak * rng.random(len(between))
+    joined, outer, inner = between > coin, _theta(family, between), _theta(family, within)
+    shared, log_w = frailty.site(rng, outer[joined]), frailty.site(rng, inner)
+    for period, theta in enumerate(inner[joined].T):
+        log_w[joined, period] = frailty.period(rng, shared, outer[joined], np.maximum(theta, outer[joined]))
+    log_t = _log_exponential(rng, (len(coin), sum(groups))) - log_w.repeat(groups, axis=1)
     u = frailty.psi(log_t, inner.repeat(groups, axis=1)).clip(0, 1)
+    u = np.where((within > coin[:, None]).repeat(groups, axis=1), u, rng.random(u.shape))
     return 1 - u if family.survival else u
 
 
 def _theta(family: Family, tau: np.ndarray) -> np.ndarray:
     """By interpolation, since `Family.theta` would have to be compiled."""
     thetas, taus = _tabulated(type(family))
-    return np.interp(tau.clip(EDGE * family.max_tau, (1 - EDGE) * family.max_tau), taus, thetas)
+    return np.interp(tau.clip(WEAK * family.max_tau, STRONG * family.max_tau), taus, thetas)
 
 
 @cache
@@ -146,15 +151,6 @@ def _tilted_sibuyas(rng: Generator, log_v: np.ndarray, alpha: np.ndarray, log_ti
     return values
 
 
-def _clayton_period(rng: Generator, log_v: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """For a large V the tilted stable tends to the gamma of the same mean and variance."""
-    alpha, few = between / within, log_v <= np.log(MOST_PIECES)
-    scale, values = np.maximum(1 - alpha[~few], 1e-12), np.empty_like(log_v)
-    values[few] = _tilted_stable(rng, log_v[few], alpha[few], np.zeros(few.sum()))
-    values[~few] = np.log(scale) + _log_gamma(rng, np.exp(log_v[~few]) * alpha[~few] / scale)
-    return values
-
-
 def _amh_period(rng: Generator, log_v: np.ndarray, between: np.ndarray, within: np.ndarray) -> np.ndarray:
     count = np.exp(log_v).round()
     return np.log(count + rng.negative_binomial(count, (1 - within) / (1 - between)))
@@ -164,7 +160,7 @@ FRAILTIES = {
     DEPENDENT["clayton"]: Frailty(
         lambda x: (x, x / (x + 2)),
         lambda rng, theta: _log_gamma(rng, 1 / theta),
-        _clayton_period,
+        lambda rng, log_v, between, within: _tilted_stable(rng, log_v, between / within, 0 * log_v),
         lambda log_t, theta: np.exp(-np.logaddexp(0, log_t) / theta),
     ),
     DEPENDENT["gumbel"]: Frailty(

@@ -73,9 +73,9 @@ class Recording(NamedTuple):
         reach = np.maximum.accumulate(bounds.imag)
         starts = np.append(True, bounds.real[1:] >= reach[:-1])
         lower, upper = bounds.real[starts], reach[np.roll(starts, -1)]
-        return cls(
-            lower, upper, np.select([upper <= use.limit, lower >= use.ceiling], [0, 1], (lower + upper) / 2)
-        )
+        none = (upper <= use.limit) & (use.kinds["zero"] > 0)
+        whole = (lower >= use.ceiling) & (use.kinds["full"] > 0)
+        return cls(lower, upper, np.select([none, whole], [0, 1], (lower + upper) / 2))
 
     def __call__(self, cover: np.ndarray) -> np.ndarray:
         stretch = np.searchsorted(self.lower, cover, side="right") - 1

@@ -8,7 +8,7 @@ import pandas as pd
 from floraljax import plots
 from floraljax.analysis.floral.estimate import Estimate, estimates
 from floraljax.analysis.floral.fit import FloralFit
-from floraljax.analysis.floral.wording import cover_text
+from floraljax.analysis.floral.wording import cover_texts
 from floraljax.report.floral.scope import Scope
 from floraljax.report.page import Block, Picture, Table
 from floraljax.results.summary import describe
@@ -18,7 +18,7 @@ MOST_IN_WORDS = 3
 
 
 def between(lower: float, upper: float) -> str:
-    return f"{cover_text(lower)} to {cover_text(upper)}"
+    return " to ".join(cover_texts(lower, upper))
 
 
 def subtitle(fit: FloralFit) -> str:
@@ -68,7 +68,7 @@ def _headline(found: list[Estimate], total: int) -> str:
 
 def _in_words(one: Estimate, period: str) -> str:
     mean, _, _, lower, upper = describe(one.cover(period))
-    return f"{cover_text(mean)} ({between(lower, upper)})" if upper else "zero"
+    return "{} ({} to {})".format(*cover_texts(mean, lower, upper)) if upper else "zero"
 
 
 def _cover(fit: FloralFit) -> pd.DataFrame:
@@ -76,7 +76,7 @@ def _cover(fit: FloralFit) -> pd.DataFrame:
     for new in fit.predict().itertuples():
         mean, _, _, lower, upper = describe(estimates(fit)[new.land_use].cover(new.period))
         ranges = (between(lower, upper), between(new.lower, new.upper)) if upper else ("no flowers", "")
-        rows.append((new.land_use, new.period, cover_text(mean), *ranges, new.converged))
+        rows.append((new.land_use, new.period, cover_texts(mean, lower, upper)[0], *ranges, new.converged))
     return pd.DataFrame(
         rows, columns=["Land use", "Period", "Mean", "95% interval", "A new site", "converged"]
     )

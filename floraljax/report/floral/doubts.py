@@ -6,7 +6,7 @@ from itertools import filterfalse
 import pandas as pd
 
 from floraljax.analysis.floral.fit import FloralFit
-from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_text
+from floraljax.analysis.floral.wording import STATISTIC_NAMES, periods_text, statistic_texts
 from floraljax.report.floral.answer import is_tally
 from floraljax.report.floral.scope import Scope
 from floraljax.tables import listing, option_name
@@ -63,7 +63,7 @@ def _failed_checks(scope: Scope) -> Iterator[str]:
 def _findings(rows: pd.DataFrame) -> str:
     found = []
     for row in rows.sort_values("p_value", kind="stable").head(MOST_FINDINGS).itertuples():
-        seen, low, high = (statistic_text(row.statistic, v) for v in (row.observed, row.lower, row.upper))
+        seen, low, high = statistic_texts(row)
         name = STATISTIC_NAMES[row.statistic] + (f" ({periods})" if (periods := periods_text(row)) else "")
         found.append(f"the {name} is {seen}, where the fit gives {low} to {high}")
     return "; ".join(found)

@@ -6,13 +6,19 @@ from typing import Any
 import pandas as pd
 
 from floraljax.analysis.floral.estimate import estimates
-from floraljax.analysis.floral.wording import STATISTIC_NAMES, cover_text, periods_text, statistic_text
-from floraljax.report.floral.answer import between
+from floraljax.analysis.floral.wording import (
+    STATISTIC_NAMES,
+    cover_texts,
+    decimals_for,
+    periods_text,
+    statistic_texts,
+)
 from floraljax.report.floral.scope import Scope
 from floraljax.report.page import Block, Section, Table, number
 
 # With more land uses than this, each is compared with the first only. A longer table than this is folded.
 MOST_PAIRED, MOST_OPEN = 8, 12
+INTERVAL = "{} ({} to {})"
 PLACE = {"Land use": "land_use", "Period": "period"}
 CASE = {"Land use": "land_use", "Family": "family"}
 
@@ -31,12 +37,14 @@ def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> Table:
     )
 
 
-def _interval(middle: float, lower: float, upper: float, text: Callable[[float], str] = number) -> str:
-    return "" if pd.isna(middle) else f"{text(middle)} ({text(lower)} to {text(upper)})"
+def _interval(middle: float, lower: float, upper: float) -> str:
+    return "" if pd.isna(middle) else INTERVAL.format(*map(number, (middle, lower, upper)))
 
 
-def _points(difference: float) -> str:
-    return f"{float(f'{100 * difference:.2g}'):+g}"
+def _points(middle: float, lower: float, upper: float) -> str:
+    """A difference of proportions, in percentage points."""
+    decimals = decimals_for((upper - lower) / 2)
+    return INTERVAL.format(*(f"{100 * value:+z.{decimals}f}" for value in (middle, lower, upper)))
 
 
 def _chance(probability: float) -> str:
@@ -50,7 +58,7 @@ def contrasts(scope: Scope) -> Iterator[Block]:
     columns: Columns = PLACE | {
         "Against": "versus",
         "P(higher)": lambda row: _chance(row.p_higher),
-        "Difference, % points": lambda row: _interval(row.mean, row.lower, row.upper, _points),
+        "Difference, % points": lambda row: _points(row.mean, row.lower, row.upper),
         "Ratio": lambda row: _interval(row.ratio, row.ratio_lower, row.ratio_upper),
     }
     names = list(estimates(scope.shown))
@@ -70,11 +78,11 @@ def experts(scope: Scope) -> Iterator[Block]:
     if frame.empty:
         return
     columns: dict[str, Any] = PLACE | {
-        "Their range": lambda row: between(row.expert_min, row.expert_max),
-        "Bias, % points": lambda row: _interval(row.bias, row.bias_lower, row.bias_upper, _points),
+        "Their range": lambda row: f"{100 * row.expert_min:g}% to {100 * row.expert_max:g}%",
+        "Bias, % points": lambda row: _points(row.bias, row.bias_lower, row.bias_upper),
     }
     if frame["expert_best"].notna().any():
-        columns["Best guess"] = lambda row: "" if pd.isna(row.expert_best) else cover_text(row.expert_best)
+        columns["Best guess"] = lambda row: "" if pd.isna(row.expert_best) else f"{100 * row.expert_best:g}%"
         columns["P(too high)"] = lambda row: _chance(row.p_best_too_high)
     columns["Cover outside range"] = lambda row: f"{row.below_min + row.above_max:.0%}"
     caption = "Bias is the mean of the experts' triangle or range, less mean cover under the best family."
@@ -130,7 +138,8 @@ def _shapes(scope: Scope) -> Table:
 
 def _parameters(scope: Scope) -> Table:
     def value(row: Any) -> str:
-        return _interval(row.median, row.lower, row.upper, cover_text if "cover" in row.parameter else number)
+        values = row.median, row.lower, row.upper
+        return INTERVAL.format(*cover_texts(*values)) if "cover" in row.parameter else _interval(*values)
 
     frame = pd.concat([one.best.summary() for one in estimates(scope.shown).values() if one.fit])
     columns: Columns = CASE | {
@@ -148,14 +157,12 @@ def _checks(scope: Scope) -> Table:
         "Land use": "land_use",
         "Statistic": lambda row: STATISTIC_NAMES[row.statistic],
         "Period": periods_text,
-        "Seen": lambda row: statistic_text(row.statistic, row.observed),
-        "Simulated (95%)": lambda row: " to ".join(
-            statistic_text(row.statistic, v) for v in (row.lower, row.upper)
-        ),
+        "Seen": lambda row: statistic_texts(row)[0],
+        "Simulated (95%)": lambda row: " to ".join(statistic_texts(row)[1:]),
         "p": lambda row: f"{row.p_value:.3f}" + " suspect" * row.suspect,
         "Sites": "sites",
     }
-    caption = "Under each land use's best family. Classes count at their middles, and the lowest as zeros."
+    caption = "Under each land use's best family. Classes count at their middles."
     return _table(scope.checks, columns, caption)
 
 

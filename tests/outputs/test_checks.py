@@ -1,0 +1,101 @@
+from itertools import permutations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from floraljax.analysis.floral.concordance import Concordance
+from tests.outputs.known import known_fit, survey
+
+TRUTH = {"mean": (0.05, 0.02), "spread": 0}
+
+
+def suspects(fit):
+    return set(fit.checks().query("suspect")["statistic"])
+
+
+def test_tau_between_single_visits_is_scipys():
+    table = survey(visits=1)
+    table["cover_pct"] = table["cover_pct"].round() + 0.5
+    early, late = table["cover_pct"].to_numpy().reshape(-1, 2).T
+    found = known_fit(table).checks().set_index("statistic")
+    assert found.loc["tau_between", "observed"] == pytest.approx(stats.kendalltau(early, late).statistic)
+    assert "tau_within" not in found.index
+
+
+def test_tau_within_counts_every_matching_of_visits():
+    rng = np.random.default_rng(0)
+    cover = np.where(rng.random((7, 3)) < 0.2, np.nan, rng.integers(0, 5, (7, 3)))
+    visits = list(permutations(range(3), 2))
+    signs = np.sign([
+        (cover[s, i] - cover[t, j], cover[s, k] - cover[t, m])
+        for (s, t), (i, k), (j, m) in product(permutations(range(7), 2), visits, visits)
+    ])  # fmt: skip
+    signs = signs[~np.isnan(signs).any(1)]
+    (period,) = Concordance.of_periods(cover[None], [slice(0, 3)])
+    assert np.divide(*period.within()) == pytest.approx(signs.prod(1).sum() / np.abs(signs[:, 0]).sum())
+
+
+def test_observed_margins_are_the_datas_own():
+    table = survey().iloc[3:]
+    table = table.assign(cover_pct=table["cover_pct"].where(table["cover_pct"] > 0.5, 0))
+    late = table.query("period == 'late'")["cover_pct"] / 100
+    found = known_fit(table).checks().query("period == 'late'").set_index("statistic")["observed"]
+    expected = [late.mean(), late.median(), late.std(), late.max(), (late == 0).mean()]
+    assert list(found[["mean", "median", "sd", "maximum", "zeros"]]) == pytest.approx(expected)
+
+
+def test_simulated_zeros_are_the_betas_mass_below_the_limit():
+    table = survey(sites=200)
+    table.loc[table["cover_pct"] < 1, "cover_pct"] = 0
+    found = known_fit(table, limit=0.01, **TRUTH).checks().query("statistic == 'zeros'")
+    assert list(found["expected"]) == pytest.approx(stats.beta.cdf(0.01, [2, 0.8], [38, 39.2]), abs=0.01)
+
+
+def test_classes_are_simulated_as_classes():
+    table = survey(sites=100)
+    labels = pd.cut(table.pop("cover_pct"), [0, 1, 5, 10, 100], labels=["0-1%", "1-5%", "5-10%", "10-100%"])
+    found = known_fit(table.assign(cover=labels), "frank", **TRUTH).checks()
+    assert set(found.query("statistic == 'median'")["expected"].round(6)) <= {0.005, 0.03, 0.075}
+    assert "lowest_class" in set(found["statistic"]) and not found["suspect"].any()
+
+
+def test_a_true_model_seldom_fails_a_check():
+    """With the truth in place of a posterior, p-values are uniform: the sternest case."""
+    truth = known_fit(survey(), **TRUTH)
+    sites = truth.new_sites(32 * 30).assign(land_use=lambda table: (table["site"] % 30).astype(str))
+    found = known_fit(sites, unit="proportion", **TRUTH).checks(surveys=300).query("statistic != 'zeros'")
+    assert found["suspect"].mean() < 0.04
+    assert 0.43 < found["p_value"].mean() < 0.57
+
+
+def test_more_dependence_between_periods_than_within_is_found():
+    table = survey(sites=120, taus=(0.05, 0.25))
+    assert "tau_gap" in suspects(known_fit(table, taus=(0.2, 0.18), **TRUTH))
+
+
+def test_negative_and_ignored_dependence_are_found():
+    assert "tau_between" in suspects(known_fit(survey(taus=(0.5, -0.4)), taus=(0.5, 0.02), **TRUTH))
+    assert "tau_within" in suspects(known_fit(survey(taus=(0.6, 0.3)), "independence", **TRUTH))
+
+
+def test_excess_zeros_and_an_outlier_are_found():
+    bare, odd = survey(), survey()
+    bare.loc[::8, "cover_pct"] = 0
+    odd.loc[0, "cover_pct"] = 60
+    assert "zeros" in suspects(known_fit(bare, limit=1e-4, **TRUTH))
+    assert "maximum" in suspects(known_fit(odd, **TRUTH))
+
+
+def test_a_large_land_use_is_checked_on_a_sample():
+    fit = known_fit(survey(sites=3000), "frank", **TRUTH)
+    assert set(fit.checks(surveys=100)["sites"]) == {251}
+    found = fit.checks(surveys=100, sites=1000).query("statistic == 'tau_within'")
+    assert set(found["sites"]) == {1000}
+    assert list(found["observed"]) == pytest.approx([0.3, 0.3], abs=0.06)
+
+
+def test_checks_are_of_the_best_family(sampled):
+    checked = sampled.checks().groupby("land_use")["family"].first()
+    assert checked.to_dict() == sampled.best().set_index("land_use")["family"].to_dict()
