@@ -1,8 +1,8 @@
-"""The baseline: what a competent user would write in plain JAX for nested Clayton on two periods of two visits.
+"""The baseline: a competent user's plain JAX for nested Clayton on two periods of two visits.
 
 Block adaptive Metropolis (Haario et al. 2001, with the scale tuned to an acceptance of 0.234), vmapped over
 chains under `lax.scan`, on a closed-form density with JAX's `betainc`. It shares no numerics with floraljax.
-The model is the paper's: mode ~ U(0, 1), concentration ~ U(2, 200), tau_within and the ratio of taus ~ U(0, 1).
+The paper's model: mode ~ U(0, 1), concentration ~ U(2, 200), tau_within and the taus' ratio ~ U(0, 1).
 """
 
 from functools import partial

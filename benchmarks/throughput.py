@@ -3,7 +3,7 @@
     python benchmarks/throughput.py [--surveys 64] [--seed 1] [--cmdstan FOLDER] [--plot FILE]
 
 Throughput is each survey's least bulk ESS, summed over the surveys, per CPU second of warm-up, sampling and
-our diagnostics. A fit of ours that fails to converge costs its time and adds no ESS; the baseline's always count.
+our diagnostics. An unconverged fit of ours costs its time and adds no ESS; the baseline's always count.
 """
 
 import argparse
@@ -125,9 +125,7 @@ def main(given: argparse.Namespace, scratch: Path) -> None:
         results.insert(0, Result("Stan", ess / cpu, cpu, compiling, ""))
         with empty_cache() as folder:
             demo = cli("demo", "--no-report", folder=folder)
-        print(
-            f"Stan compiles and fits one model in {compiling + wall:.1f} s; the demo's 20 fits take {demo:.1f} s.\n"
-        )
+        print(f"Stan compiles and fits one model in {compiling + wall:.1f} s; the demo takes {demo:.1f} s.\n")
     plain, clayton = results[-2:]
     results += variants(given.surveys, given.seed, table)
     show(

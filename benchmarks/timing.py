@@ -38,7 +38,7 @@ def empty_cache() -> Iterator[Path]:
 
 
 def least_ess(fit: Any) -> float:
-    """Each case's least bulk ESS over the parameters that decide convergence, summed. A failed case adds none."""
+    """The least bulk ESS over the parameters that decide convergence, summed over the converged cases."""
     return sum(
         min(outcome.checks[v.name][1].min() for v in case.variables if v.summarised and v.monitored)
         for case, outcome in zip(fit.cases, fit.outcomes, strict=True)

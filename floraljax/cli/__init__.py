@@ -10,6 +10,7 @@ from floraljax.errors import InputError
 COMMANDS = {
     "demo": "demo:demo",
     "export": "export:export",
+    "doctor": "doctor:doctor",
     "fit": "fit:fit",
     "occupancy": "occupancy:occupancy",
     "report": "report:report",

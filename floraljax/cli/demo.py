@@ -16,8 +16,8 @@ from floraljax.cli import common, fit, occupancy
 def demo(model: str, **given: Any) -> None:
     """Fit a simulated survey, and write the results as the real command would.
 
-    The cover survey has the design of Baey, Sahlin, Clough and Smith (2017): grassland, field edges and oilseed
-    rape at 32 sites and flower strips at 8, with two visits in each of two periods, and rape in the first only.
+    The cover survey has the design of Baey, Sahlin, Clough and Smith (2017): grassland, field edges and
+    oilseed rape at 32 sites and flower strips at 8, with two visits in each of two periods (rape in one).
     The occupancy survey is of 40 species at 60 sites, and takes only --prior of the model's options.
     """
     if model == "occupancy":

@@ -27,8 +27,8 @@ model_options = common.options(
         "--family",
         multiple=True,
         metavar="NAMES",
-        help="Copula families, with commas: independence, clayton, gumbel, frank, joe (the default five), amh, "
-        "survival_clayton and so on; or all.",
+        help="Copula families, with commas: independence, clayton, gumbel, frank, joe (the default five), "
+        "amh, survival_clayton and so on; or all.",
     ),
     click.option(
         "--margin", default="mean", metavar="mean|mode", help="mean (the default), or the paper's mode."
@@ -37,7 +37,7 @@ model_options = common.options(
         "--experts-prior",
         default="range",
         metavar="range|best|none",
-        help="Take the prior from the experts' range (the default), from their best guess too, or from neither.",
+        help="Take the prior from the experts' range (the default), their best guess too, or neither.",
     ),
     click.option(
         "--experts-min", is_flag=True, help="Under the mode margin, bound the mode by their minimum too."
@@ -63,8 +63,8 @@ model_options = common.options(
 def fit(visits: Path, **given: Any) -> None:
     """Estimate floral cover by land use and period, under each copula family.
 
-    VISITS is a CSV, TSV, xlsx or Parquet table with a row per visit and the columns site, land_use (optional),
-    period and cover. The options from --site onwards read other layouts and raw field sheets.
+    VISITS is a CSV, TSV, xlsx or Parquet table with a row per visit and the columns site, period,
+    cover and, optionally, land_use. The options from --site onwards read other layouts and raw field sheets.
     """
     run(visits, f"{visits.stem}-fit", chosen(given), given)
 
@@ -87,7 +87,7 @@ def run(visits: Path, name: str, sheet: dict[str, Any], given: dict[str, Any]) -
         "triangle",
         "prior_only",
     )
-    settings = {key: given[key] for key in plain} | {
+    settings: dict[str, Any] = {key: given[key] for key in plain} | {
         key: common.cover(key, given[key]) for key in ("limit", "ceiling")
     }
     if given["family"]:
@@ -111,7 +111,7 @@ def _tables(result: FloralFit) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _write(result: FloralFit, folder: Path, report: bool) -> None:
-    """The draws go first, since all else can be made from them. No file of an earlier fit stays beside them."""
+    """The draws go first, as all else follows from them. No file of an earlier fit stays beside them."""
     from floraljax.report import write_report
     from floraljax.tables import write_csv
 

@@ -100,7 +100,7 @@ def _widest_first(nest: Nest, log_t: Array, member: Array, log_width: Array) -> 
 
 
 def _log_reach(near: Link, far: Link, log_width: Array) -> Array:
-    """log(h(t + width) - h(t)). The link is concave, so the far slope bounds it where the difference cancels."""
+    """log(h(t + width) - h(t)). Where the difference cancels, the slope gives it."""
     cancels = far.log_value - near.log_value < 1e-8
     return jnp.where(cancels, far.log_slope + log_width, log_difference(far.log_value, near.log_value))
 
@@ -119,7 +119,7 @@ def _split(
     link, far_t = _link(nest, nodes), log_sum([nodes.log_t, log_width])
     log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
     spans = partial(_log_spans, link, nest.outer(link), member, log_width, log_reach)
-    # Quadrature feels derivatives past the final order. A difference cancels by the orders not yet differenced.
+    # Quadrature feels derivatives past the final order; a difference, those not yet differenced.
     smooth, steep = lax.stop_gradient((spans(final_order[None], 2), spans(nodes.order + to_come, 0)))
     loss_t, loss_h = (jnp.maximum(-LOG_HALF - span, 0) for span in steep)
     active = member.any(0)

@@ -60,7 +60,7 @@ class Nest:
         return self.family.psi(once(log_sum(rows(link.log_value, -2))), self.between)
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
-        """log |derivative| of the copula, `order[p]` times in each t_p. At least one order must be above 0."""
+        """log |derivative| of the copula, `order[p]` times in each t_p. Not all orders may be 0."""
         log_ratio, moments = self.family.moments(outer, self.between, self.most)
         log_size, periods = self._polynomials(link, log_ratio[..., None, :], order)
         carry = jnp.exp(-log_ratio) if self.family.discrete else None
@@ -92,7 +92,7 @@ class Nest:
 
 
 def period_sums(log_phi: Array, present: Array) -> Array:
-    """log t_p, from visits shaped (visits, periods, sites). A missing visit has u = 1, and so adds nothing."""
+    """log t_p, from visits shaped (visits, periods, sites). A missing visit has u = 1, and adds nothing."""
     return log_sum(rows(jnp.where(present, log_phi, LOG_ZERO)))
 
 

@@ -77,7 +77,7 @@ def read(path: str | os.PathLike[str]) -> Stored:
         raise InputError(f"{path} is damaged, or is not a fit that floraljax saved.") from error
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}, and this floraljax reads up to {FORMAT_VERSION}. Upgrade floraljax."
+            f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade floraljax."
         )
     manifest = json.loads(arrays["manifest"].tobytes())
     tables = {

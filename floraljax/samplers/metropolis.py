@@ -116,7 +116,7 @@ class Metropolis:
 
 
 def _surveying(clock: Clock, window: int) -> Array:
-    """Whether a window serves a refit. The last fifth of warm-up, and at least a window, keeps the final map."""
+    """Whether a window serves a refit. The last fifth of warm-up, a window at least, does not."""
     return clock.step + window <= clock.warmup - jnp.maximum(window, clock.warmup // 5 - window + 1)
 
 

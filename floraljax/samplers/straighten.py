@@ -2,7 +2,7 @@
 
 On the normal scale z, a likelihood that stays flat up to a bound becomes a long shelf, on which independence
 proposals strand chains. Here the share of the prior's range, Phi(z), is instead
-knee (softplus(y + half) - softplus(y - half)), with half = 1 / (2 knee) and a knee of a third of a posterior sd.
+knee (softplus(y + half) - softplus(y - half)), with half = 1 / (2 knee) and a knee of a third of an sd.
 """
 
 import jax.numpy as jnp

@@ -22,7 +22,7 @@ REACH = 3.0
 KNEE = 2.0
 # Means under a standard normal, which keep the bend centred.
 MEAN_KNEE, MEAN_SQUARE_LEVEL = 2.22, 0.78
-# At most: the step of the centre in standard deviations, and the factors by which a variance grows or shrinks.
+# At most: the step of the centre in sds, and the factors by which a variance grows or shrinks.
 LONGEST_STEP = 12.0
 MOST_GROWTH, MOST_SHRINKAGE = 4.0, 400.0
 POINTS_PER_TERM = 3
@@ -85,7 +85,7 @@ def refit(transport: Transport, e: Array, log_density: Array, log_weight: Array,
     values, vectors = jnp.linalg.eigh(jnp.eye(dim) - pace * curvature)
     values = jnp.clip(values, 1 / MOST_GROWTH, MOST_SHRINKAGE)
     covariance = (vectors / values) @ vectors.T
-    # A quadratic is trusted as far out as what it leaves unexplained, growing as a cube, stays below its gain.
+    # A quadratic is trusted as far out as its error, growing as a cube, stays below its gain.
     unexplained = jnp.sqrt((cubic**2).sum() / 6 + noise)
     radius = jnp.clip(jnp.sqrt(jnp.linalg.norm(slope) / unexplained), 1, LONGEST_STEP)
     step = vectors @ jnp.clip(pace * slope @ vectors / values, -radius, radius)

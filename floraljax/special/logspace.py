@@ -75,7 +75,7 @@ def once[T](value: T) -> T:
 
 
 def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
-    """The slices along a short axis. Unless their source is stored first, XLA may not vectorise their users."""
+    """The slices along a short axis. Unless their source is stored, XLA may not vectorise their users."""
     return jnp.unstack(once(value), axis=axis)
 
 
@@ -85,7 +85,7 @@ def normal_cdf(z: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    """log(1 + x) for -1 < x <= 1, in half the time of XLA's: the last term puts back what 1 + x rounds off."""
+    """log(1 + x) for -1 < x <= 1, faster than XLA's. The last term puts back what 1 + x rounds off."""
     # The abs stops XLA from simplifying that term to zero.
     rounded = jnp.abs(1 + x)
     return jnp.log(rounded) + lax.stop_gradient(x - (rounded - 1))

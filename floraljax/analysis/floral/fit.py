@@ -47,7 +47,7 @@ class FloralFit(Fit[FloralCover]):
         return experts.expert_bias(self)
 
     def summary(self) -> pd.DataFrame:
-        """A row per land use, family, parameter and period. A period without flowers has a cover_mean of 0."""
+        """A row per land use, family, parameter and period. A period without flowers has cover_mean 0."""
         table = super().summary()
         families = table["family"].unique()
         held = {(case.label["land_use"], case.label["family"]) for case in self.cases}

@@ -42,7 +42,7 @@ def percent(share: float) -> str:
 
 
 def observations(fit: FloralFit) -> pd.DataFrame:
-    """A row per land use: its sites, its visits of each kind, and the `limit` and `ceiling` if they applied."""
+    """A row per land use: its sites, its visits of each kind, and any `limit` and `ceiling` applied."""
     return pd.DataFrame(
         {"land_use": use.name, "sites": len(use.sites), **use.kinds}
         | {"limit": use.limit if use.kinds["zero"] and use.periods else np.nan}
@@ -89,16 +89,17 @@ def remarks(fit: FloralFit) -> Iterator[str]:
     if few := [use.name for use in uses if use.periods and len(use.sites) < FEW_SITES]:
         yield f"With fewer than {FEW_SITES} sites, the priors shape the estimates for {listing(few)}."
     totals = {name: sum(use.kinds[kind] for use in uses) for kind, name in KIND_NAMES.items()}
-    yield f"{counted(sum(totals.values()), 'visit')}: {', '.join(f'{n:,} {name}' for name, n in totals.items() if n)}."
+    kinds = ", ".join(f"{count:,} {name}" for name, count in totals.items() if count)
+    yield f"{counted(sum(totals.values()), 'visit')}: {kinds}."
     if limits := [f"{100 * u.limit:.6g}% in {u.name}" for u in uses if u.kinds["zero"] and u.periods]:
-        yield f"A zero stands for cover below {listing(limits)}. To change that, set {option_name('limit')}."
+        yield f"A zero stands for cover below {listing(limits)}. {option_name('limit')} changes that."
     if ceilings := [f"{100 * u.ceiling:.6g}% in {u.name}" for u in uses if u.kinds["full"]]:
-        yield f"100% stands for cover above {listing(ceilings)}. To change that, set {option_name('ceiling')}."
+        yield f"100% stands for cover above {listing(ceilings)}. {option_name('ceiling')} changes that."
     yield from fit.problem.survey.notes
 
 
 def _pressed(coordinate: Coordinate, use: LandUse, outcome: Outcome) -> Pressed | None:
-    """The median is within one sd of the end, as for a density that still rises there, and the sd is small."""
+    """The median is within one sd of the end, as if the density still rose there, and the sd is small."""
     low, high = coordinate.prior.support
     if coordinate.parameter not in outcome.draws or not np.isfinite(high - low):
         return None
@@ -118,7 +119,7 @@ def _pressed(coordinate: Coordinate, use: LandUse, outcome: Outcome) -> Pressed 
 def _explained(
     found: list[Pressed], use: LandUse, outcome: Outcome
 ) -> Iterator[tuple[tuple[str | None, str], str]]:
-    """A bound at 0 or 1 is the parameter's own. It is at fault only if the fit then misses the data's mean."""
+    """A bound at 0 or 1 is the parameter's own. It is at fault only if the fit misses the data's mean."""
     for pressed in found:
         parameter, period, _, source = pressed.coordinate
         natural = pressed.bound in (0, 1)

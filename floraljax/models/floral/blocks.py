@@ -41,7 +41,7 @@ def pack(land_use: LandUse, *, survival: bool, dependent: bool) -> Packed:
         raise InputError(
             f"Site {land_use.sites[first[intervals.argmax()]]!r} of land use {land_use.name!r} has "
             f"{intervals.max()} visits recorded as cover classes or as {'zero' if survival else '100%'}; the "
-            f"limit is {MAX_INTERVALS}. Fit the periods in smaller sets, or fit the independence family alone."
+            f"limit is {MAX_INTERVALS}. Fit the periods in smaller sets, or fit independence alone."
         )
     members = _by_cost(intervals) if dependent else [np.arange(len(first))]
     blocks = [_block(near[m], far[m], exact[m], offset[m], counts[m], dependent) for m in members]

@@ -19,7 +19,7 @@ from floraljax.special.logspace import once
 
 
 class Data(NamedTuple):
-    """`priors` covers the position in runs: each is one kind of prior, with an array for each of its numbers."""
+    """`priors` covers the position in runs: each is one kind of prior, with arrays for its numbers."""
 
     priors: tuple[Prior, ...]
     blocks: tuple[Block, ...]
@@ -29,7 +29,7 @@ class Data(NamedTuple):
 class FloralModel:
     """`groups` is the most visits that a site has in each period, and `most` the most that it has in all.
 
-    `within` counts the tau_within parameters, which may be `per_period`, and `between` says whether there is a
+    `within` counts the tau_within parameters, which may be `per_period`, and `between` says if there is a
     tau_between. With both, the last coordinate is tau_between `as_ratio` to the lowest tau_within, and
     `triangle` weights the prior by that tau_within, which makes the default uniform on the triangle.
     """

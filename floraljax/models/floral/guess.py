@@ -12,7 +12,7 @@ from floraljax.models.floral.prior_choice import Coordinate
 from floraljax.priors import Uniform
 
 AROUND = np.array([-1.0, 0.0, 1.0])
-# With few sites, the mean's spread follows from the others. The mode's ridge is easier to follow from the mode.
+# With few sites the others set the mean's spread, whereas the mode sets the course of its own ridge.
 SPREAD_ORDER = ("cover_mode", "tau_within", "concentration", "cover_mean", "tau_between", "tau_ratio")
 
 type Estimates = dict[tuple[str, str | None], np.ndarray]

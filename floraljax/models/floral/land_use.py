@@ -55,7 +55,7 @@ class LandUse:
 
     @cached_property
     def patterns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sites with the same visits count as one: a site of each pattern, each site's pattern, and counts."""
+        """Identical sites count as one: a site of each pattern, each site's pattern, and counts."""
         both = np.concatenate([self.lower, self.upper], axis=2).reshape(len(self.sites), -1)
         rows = both.view(f"V{both[0].nbytes}").ravel()
         return np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:]
@@ -138,6 +138,6 @@ def check_spread(land_use: LandUse, dependent: bool) -> None:
     tied = ((lower == upper) & observed).sum(2) > 1
     if dependent and tied.any() and (lower.max(2) <= upper.min(2)).all():
         raise InputError(
-            f"At every site of land use {land_use.name!r}, the repeat visits of a period have the same cover, "
+            f"At every site of land use {land_use.name!r}, a period's repeat visits have the same cover, "
             f"so their dependence cannot be estimated. If they are copies of one visit, keep one. {remedy}"
         )

@@ -1,6 +1,6 @@
 """The log-likelihood of each site: Beta margins joined by a nested copula, every observation an interval."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,10 @@ from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference
 class Parameters(NamedTuple):
     """The Beta shapes of each period, tau_within as one number or one per period, and tau_between."""
 
-    a: Array
-    b: Array
-    tau_within: Array
-    tau_between: Array
+    a: Any
+    b: Any
+    tau_within: Any
+    tau_between: Any
 
 
 class Block(NamedTuple):
@@ -89,7 +89,7 @@ class Likelihood:
         return exact + jnp.where(sum(block.exact_count) > 0, derivative, outer.value.lower)
 
     def _apart(self, block: Block) -> Array:
-        """Each period's log probability of its intervals under independence, differenced in the smaller tail."""
+        """Each period's log probability of independent intervals, differenced in the smaller tail."""
         visits, u = len(block.present), once(beta_tails(block.x, block.logs, *self.beta))
         near = Tails(
             jnp.where(block.present, u.lower[:visits], 0),

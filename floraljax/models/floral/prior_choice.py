@@ -15,6 +15,7 @@ from floraljax.models.floral.settings import Settings
 from floraljax.models.floral.soft_range import SoftRange
 from floraljax.models.floral.survey import spelling_key
 from floraljax.priors import Prior, Triangular, Uniform
+from floraljax.tables import option_name
 
 
 class Coordinate(NamedTuple):
@@ -87,7 +88,7 @@ class PriorChoice:
         if high <= 0 or low >= 1 or (low >= high and self.settings.margin == "mode"):
             raise InputError(
                 f"The experts allow {land_use!r} in period {period!r} no cover but {100 * high:g}%, which "
-                "cannot be a prior. Widen their range, or keep them out of the prior with experts_prior 'none'."
+                f"cannot be a prior. Widen their range, or use {option_name('experts_prior', 'none')}."
             )
         if self.settings.margin == "mean":
             return SoftRange.between(low, high, best)
@@ -107,10 +108,10 @@ class PriorChoice:
                 (use.name, period if by_period else None) for use in land_uses for period in use.periods
             )
             if not any(_compact(name) in _names(parameter, *place) for place in places):
-                raise InputError(
-                    f"The prior for {name} matches no land use{' or period' * by_period} of the survey. Name it "
-                    f"like {_names(parameter, land_uses[0].name, land_uses[0].periods[0] if by_period else None)[0]}."
-                )
+                first = land_uses[0]
+                example = _names(parameter, first.name, first.periods[0] if by_period else None)[0]
+                what = "land use or period" if by_period else "land use"
+                raise InputError(f"The prior for {name} matches no {what} here. Name it like {example}.")
             (low, high), ends = ranges[parameter], np.array(prior.support)
             ends = np.append(ends, prior.quantile(0.5)) if np.isfinite(ends).all() else prior.quantile(0.5)
             if np.any(ends < low) or np.any(ends > high):
@@ -167,6 +168,6 @@ def _matched(experts: pd.DataFrame, land_uses: Iterable[LandUse]) -> Mapping[tup
         use, period = experts[["land_use", "period"]].iloc[spare[0]]
         raise InputError(
             f"The experts' row for {use!r} in period {period!r} matches nothing in the survey, while "
-            f"{lacking[0][0]!r} in period {lacking[0][1]!r} has no row. Correct the labels, or remove that row."
+            f"{lacking[0][0]!r} in period {lacking[0][1]!r} has no row. Correct the labels, or drop that row."
         )
     return {place: rows[key] for place, key in keys.items() if key in rows}

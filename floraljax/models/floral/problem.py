@@ -46,7 +46,7 @@ def floral_cover(
     family: names from `copulas.FAMILIES`, or "all".
     margin: "mean", or the paper's "mode".
     experts: a table of `land_use, period, min_pct, max_pct` and, if known, `best_pct`.
-    experts_prior: "range" takes the prior from their range, "best" also uses their best guess, "none" neither.
+    experts_prior: take the prior from their "range", from their "best" guess too, or from "none" of it.
     experts_min: under the `mode` margin, let their minimum bound the mode too.
     priors: replacements such as {"concentration": "log_normal(3, 1)", "cover_mean[early]": "beta(1, 20)"}.
     limit, ceiling: the proportions below which cover is recorded as 0, and above which as 100%.

@@ -56,9 +56,9 @@ def simulate(
     """One land use's survey, as the table that `floral_cover` reads: a row per visit, with `cover_pct`.
 
     `visits` gives the visits in each period. `cover_mean` (by default 0.04) or `cover_mode`, which are
-    proportions, `concentration` and `tau_within` are each one number or one per period. `tau_between` defaults
-    to half of `tau_within`. Each visit is `missing` with that probability, and cover below `limit` is recorded
-    as zero. The draws follow from `seed` and `land_use`.
+    proportions, `concentration` and `tau_within` are each one number or one per period. `tau_between`
+    defaults to half of `tau_within`. Each visit is `missing` with that probability, and cover below `limit`
+    is recorded as zero. The draws follow from `seed` and `land_use`.
     """
     design = _design(family, sites, visits)
     count = len(design.groups)

@@ -22,7 +22,7 @@ OPEN_END = 8.0
 
 @prior("soft_range", "spread")
 class SoftRange(Prior):
-    """logit(value) = centre + spread (t + lean (hypot(t, 1/2) - 1/2)), for Student's t on 2 degrees of freedom.
+    """logit(value) = centre + spread (t + lean (hypot(t, 1/2) - 1/2)), for Student's t with 2 df.
 
     Its tails are so heavy that a survey which contradicts the range wins outright, without a compromise.
     """
@@ -34,7 +34,7 @@ class SoftRange(Prior):
 
     @classmethod
     def between(cls, low: float, high: float, best: float | None = None) -> "SoftRange":
-        """With 5% of its mass below `low`, 5% above `high`, and its median at `best`, or as near as it can."""
+        """With 5% of its mass below `low`, 5% above `high`, and its median as near `best` as can be."""
         bottom, top = special.logit([low, high])
         bottom = bottom if low > 0 else min(top, OPEN_END / 2) - OPEN_END * (1 if high < 1 else 1.5)
         top = top if high < 1 else max(bottom, -OPEN_END / 2) + OPEN_END * (1 if low > 0 else 1.5)

@@ -1,0 +1,95 @@
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import floraljax as fj
+from floraljax.cli import doctor, main
+
+FAMILIES = "--family independence,clayton --no-report"
+CRITERIA = ["land_use", "family", "dic", "p_dic", "waic1", "p_waic1", "waic2", "p_waic2"]
+
+
+def run(command, status=0):
+    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("simulate --cover-mean 4%,0.1 --tau-within 0.6 --land-use =meadow --out visits.csv")
+    return tmp_path
+
+
+def test_fit_writes_its_results_and_shows_the_answer(folder):
+    (folder / "experts.csv").write_text("period,min_pct,best_pct,max_pct\nearly,1,10,20\nlate,1,10,30\n")
+    output = run(f"fit visits.csv {FAMILIES} --experts experts.csv --seed 4")
+    out = folder / "visits-fit"
+    summary, saved = pd.read_csv(out / "summary.csv"), fj.load(out / "fit.nc")
+    assert set(summary.land_use) == {"'=meadow"}
+    assert summary["median"].tolist() == pytest.approx(saved.summary()["median"].tolist())
+    assert list(pd.read_csv(out / "comparison.csv").columns[:8]) == CRITERIA
+    assert pd.read_csv(out / "expert_bias.csv").p_best_too_high[0] > 0.99
+    mean = summary.query("family == 'clayton' and parameter == 'cover_mean'")["mean"].iloc[0]
+    assert output.splitlines()[1].split()[:4] == ["=meadow", "early", "clayton", f"{100 * mean:.1f}%"]
+    assert "128 visits: 128 exact." in (out / "notes.txt").read_text()
+    again = fj.fit(fj.floral_cover(out / "tidy_visits.csv", "clayton", experts="experts.csv"), seed=4)
+    pd.testing.assert_frame_equal(again.summary(), saved.sel(family="clayton").summary())
+
+
+def test_nothing_is_overwritten_unasked(folder):
+    for _ in range(2):
+        run(f"fit visits.csv {FAMILIES}")
+    assert (folder / "visits-fit-2" / "summary.csv").exists()
+    assert "--overwrite" in run(f"fit visits.csv {FAMILIES} --out visits-fit", 2)
+    assert "--overwrite" in run("simulate --out visits.csv", 2)
+    assert "own input" in run("fit visits-fit/tidy_visits.csv --out visits-fit --overwrite", 2)
+    assert "a file is in its way" in run("fit visits.csv --out visits.csv/results", 2)
+    for name in ("report.html", "mine.txt"):
+        (folder / "visits-fit" / name).write_text("older")
+    run(f"fit visits.csv {FAMILIES} --out visits-fit --overwrite")
+    assert not (folder / "visits-fit" / "report.html").exists()
+    assert (folder / "visits-fit" / "mine.txt").exists()
+
+
+def test_an_unconverged_fit_is_written_marked_and_exits_with_3(folder):
+    assert "NOT CONVERGED" in run(f"fit visits.csv {FAMILIES} --warmup 1 --max-draws 32 --out short", 3)
+    for name in ("summary", "comparison", "averaged", "diagnosis"):
+        assert not pd.read_csv(folder / "short" / f"{name}.csv").converged.any()
+    assert not fj.load(folder / "short" / "fit.nc").converged
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--family gumble", "Did you mean 'gumbel'"),
+        ("--sampler nut", "Did you mean 'nuts'"),
+        ("--cover flowers", "flowers"),
+        ("--limit few", "Write it like 5%"),
+        ("--prior concentration", "NAME=PRIOR"),
+        ("--prior concentraton=gamma(2,1)", "Did you mean 'concentration'"),
+        ("--experts absent.csv", "absent.csv"),
+        ("--chains 1", "chains must be"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_folder(folder, options, message):
+    assert message in run(f"fit visits.csv {options}", 2)
+    assert [path.name for path in folder.iterdir()] == ["visits.csv"]
+
+
+@pytest.mark.slow
+def test_demo_recovers_its_truth_and_says_that_it_is_simulated(folder):
+    assert "simulated" in run("demo")
+    fit = fj.load(folder / "floraljax-demo" / "fit.nc")
+    assert len(fit) == 20
+    early = fit.sel(land_use="grassland", family="clayton").summary().iloc[0]
+    assert early.lower < 0.04 < early.upper
+    assert "simulated" in (folder / "floraljax-demo" / "report.html").read_text()
+
+
+def test_doctor_says_when_a_gpu_goes_unused(monkeypatch):
+    monkeypatch.setattr(doctor, "_has_nvidia_driver", lambda: True)
+    output = run("doctor")
+    assert fj.__version__ in output
+    assert ("cannot use a GPU" in output) == ("cpu 0" in output)
