@@ -121,7 +121,7 @@ def _logpdf(
     rank = np.arange(max(groups))[:, None]
     columns = np.cumsum((0, *groups[:-1])) + np.minimum(rank, np.array(groups) - 1)
     grid = u.reshape(-1, sum(groups)).T[columns]
-    present = (rank < groups)[..., None] & ~jnp.isnan(grid)
+    present = ~jnp.isnan(grid) & (rank < groups)[..., None]
     nest = Nest.of(family, groups, tau_within, tau_between)
     info = jnp.finfo(u.dtype)
     log_phi, log_slope = nest.phi(

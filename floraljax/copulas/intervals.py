@@ -144,9 +144,7 @@ def _split(
     near = nodes.log_t, nodes.sign
     far = jnp.where(step_corner, far_t, nodes.log_t), jnp.where(active, -nodes.sign, 0)
     unused = nodes.log_t, jnp.zeros_like(nodes.sign)
-    parts = [
-        node(*point, *end) for *point, end in zip(rule.nodes, rule.weights, (near, far, unused), strict=False)
-    ]
+    parts = map(node, rule.nodes, rule.weights, *zip(near, far, unused, strict=True))
     return jax.tree.map(lambda *leaves: once(jnp.concatenate(once(leaves))), *parts)
 
 

@@ -44,4 +44,4 @@ def sample_logits(key: Array, nest: Nest, sites: int) -> Array:
         return (reach(logit), order + member), logit
 
     start = jnp.full((periods, sites), LOG_ZERO, dtype), jnp.zeros((periods, 1), dtype)
-    return lax.scan(visit, start, (members, uniform))[1]
+    return lax.scan(visit, start, (jnp.asarray(members), uniform))[1]

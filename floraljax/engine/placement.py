@@ -22,7 +22,7 @@ def cores() -> int:
 
 def devices() -> list[Any]:
     """The devices to compute on: the one that the caller chose with `jax.default_device`, or else all."""
-    return [current_device()] if jax.config.jax_default_device else jax.local_devices()  # type: ignore[attr-defined]
+    return [current_device()] if jax.config.jax_default_device else jax.local_devices()
 
 
 def batch_width(cases: int, bytes_per_case: int) -> int:

@@ -10,7 +10,7 @@ import pickle
 import platform
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from importlib.metadata import version
@@ -31,21 +31,21 @@ PROGRAMS_IN_MEMORY = 256
 CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 
 
-def call(function: Callable[..., PyTree], static: Hashable, *args: PyTree) -> PyTree:
+def call(function: Callable[..., PyTree], static: object, *args: PyTree) -> PyTree:
     """`function(static, *args)`, compiled in float64, as NumPy arrays.
 
-    `function` is defined at the top of a module, and `static` is described in full by its `repr`.
+    `function` is at the top of a module, and `static` is hashable and described in full by its `repr`.
     """
     with jax.enable_x64(True):
         return jax.tree.map(np.asarray, program(function, static, *args)(*args))
 
 
-def program(function: Callable[..., PyTree], static: Hashable, *args: PyTree) -> Callable[..., PyTree]:
+def program(function: Callable[..., PyTree], static: object, *args: PyTree) -> Callable[..., PyTree]:
     """The compiled `function(static, ...)` for arguments shaped like `args`. Call it in float64."""
     return _slot(function, static, signature(args), current_device()).get(args)
 
 
-def signature(arrays: PyTree) -> Hashable:
+def signature(arrays: PyTree) -> tuple[Any, ...]:
     """The structure, shapes and types that a program is compiled for."""
     leaves, tree = jax.tree.flatten(arrays)
     return tree, tuple((getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
@@ -53,7 +53,7 @@ def signature(arrays: PyTree) -> Hashable:
 
 def current_device() -> Any:
     """The device that this thread computes on."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
@@ -65,7 +65,7 @@ def cache_folder() -> Path:
 class _Slot:
     """One program. Threads that want it at once wait for a single compilation."""
 
-    def __init__(self, function: Callable[..., PyTree], static: Hashable, shapes: Hashable, device: Any):
+    def __init__(self, function: Callable[..., PyTree], static: object, shapes: object, device: Any):
         self.function, self.static, self.device = function, static, device
         self.name = f"{function.__module__}.{function.__qualname__} {static!r} {shapes} {device!r}"
         self.lock = threading.Lock()
@@ -126,7 +126,7 @@ def _environment(device_kind: str) -> str:
         source.update(path.read_bytes())
     libraries = [version(name) for name in ("jax", "jaxlib", "blackjax", "numpyro", "optax")]
     processor = np.show_config(mode="dicts")["SIMD Extensions"], platform.machine()
-    flags = os.environ.get("XLA_FLAGS"), jax.config.jax_default_prng_impl  # type: ignore[attr-defined]
+    flags = os.environ.get("XLA_FLAGS"), jax.config.jax_default_prng_impl
     return repr((source.hexdigest(), libraries, sys.version, processor, device_kind, flags))
 
 
@@ -140,9 +140,8 @@ def _read(path: Path, device: Any) -> Any:
     digest, payload = stored[:32], stored[32:]
     if not _is_private(path.parent) or hashlib.sha256(payload).digest() != digest:
         raise OSError(f"{path} cannot be trusted")
-    compiled = serialize_executable.deserialize_and_load(
-        *pickle.loads(payload), backend=device.client, execution_devices=[device]
-    )
+    code, inputs, outputs = pickle.loads(payload)
+    compiled = serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
     with suppress(OSError):
         path.touch()
     return compiled

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from numbers import Integral
+from typing import Any
 
 import jax
 import numpy as np
 
-from floraljax.contracts import Case, Clock, Outcome, Plan, PyTree, Sampler
+from floraljax.contracts import Case, Clock, Model, Outcome, Plan, PyTree, Sampler
 from floraljax.engine import chains
 from floraljax.engine.placement import batch_width, check_stop, spread
 from floraljax.engine.programs import program, signature
@@ -65,7 +66,7 @@ def random_words(seed: int, label: Mapping[str, str], purpose: str) -> np.ndarra
     return np.frombuffer(hashlib.sha256(name.encode()).digest()[:16], "<u4")
 
 
-def _batches(cases: Sequence[Case], plans: Mapping[object, Plan]) -> list[tuple[list[int], int]]:
+def _batches(cases: Sequence[Case], plans: Mapping[Model, Plan]) -> list[tuple[list[int], int]]:
     """Indices of cases that share a launch, and its width. Groups alternate, so that they compile at once."""
     groups = defaultdict(list)
     for index, case in enumerate(cases):
@@ -128,7 +129,7 @@ class _Batch:
         """Warm up, then judge the draws at each of `lengths`. Returns the state at the first of them."""
         active, window = self._failing(), self.plan.window
         kept: list[PyTree] = []
-        states = []
+        states: list[PyTree] = []
         for begin, end in zip([-warmup, *lengths], lengths, strict=False):
             for step in range(warmup + begin, warmup + end, window):
                 state, found = self._window(state, f"{attempt} {step}", self._clock(step, warmup))
@@ -137,8 +138,9 @@ class _Batch:
                     self.progress(0.9 * len(self.cases) * window / (warmup + end))
             states.append(state)
             kept = [jax.tree.map(lambda *parts: np.concatenate(parts, axis=2), *kept)]
+            draws, stats = kept[0]
             for index in active:
-                self.outcomes[index] = _judge(self.cases[index], index, *kept[0], warmup)
+                self.outcomes[index] = _judge(self.cases[index], index, draws, stats, warmup)
             active = [
                 i for i in self._failing() if i in active and not self.outcomes[i].stats["diverging"].any()
             ]
@@ -168,10 +170,10 @@ def _judge(
     case: Case, index: int, draws: Mapping[str, np.ndarray], stats: Mapping[str, np.ndarray], warmup: int
 ) -> Outcome:
     """One case's share of a batch's draws, without its padding, and the verdict on it."""
-    own = {
-        v.name: draws[v.name][(index, ..., *(slice(len(labels)) for labels in v.coords.values()))].copy()
-        for v in case.variables
-    }
+    own = {}
+    for v in case.variables:
+        unpadded: Any = (index, ..., *(slice(len(labels)) for labels in v.coords.values()))
+        own[v.name] = draws[v.name][unpadded].copy()
     stats = {name: values[index].copy() for name, values in stats.items()}
     checks = convergence.named_checks({v.name: own[v.name] for v in case.variables if v.summarised})
     passed = convergence.meets_rule(checks[v.name] for v in case.variables if v.summarised and v.monitored)

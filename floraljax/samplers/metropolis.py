@@ -87,7 +87,7 @@ class Metropolis:
         tail_share = jnp.clip(state.misfit, 0.15, 0.6)
         moves = _moves(key, state, window, _surveying(clock, window), tail_share)
 
-        def step(chains: Chains, move: Moves) -> tuple[Chains, tuple[Array, ...]]:
+        def step(chains: Chains, move: Moves) -> tuple[Chains, tuple[Array, Array, Array]]:
             point = move.walks * chains.point + move.jump
             image, log_jacobian = state.transport(point)
             position, log_straightening = to_positions(image, state.knee)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,8 @@ LOG_TINY = -60.0
 class Tails(NamedTuple):
     """A probability u as log u and log(1 - u), so that neither end rounds away."""
 
-    lower: Array
-    upper: Array
+    lower: Any
+    upper: Any
 
     @classmethod
     def of(cls, u: Array) -> Tails:

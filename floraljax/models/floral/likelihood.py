@@ -30,15 +30,15 @@ class Block(NamedTuple):
     further rows. `slots`, as (intervals, far rows, periods, sites), lists a site's two-corner intervals.
     """
 
-    x: Array
+    x: Any
     logs: Tails
-    present: Array
-    exact: Array
-    slots: Array
-    exact_count: Array  # (periods, sites)
+    present: Any
+    exact: Any
+    slots: Any
+    exact_count: Any  # (periods, sites)
     exact_logs: Tails  # summed over each period's exact visits
-    offset: Array  # (sites,): the log widths of intervals so narrow that they enter as exact
-    weight: Array  # (sites,): how many identical sites this one stands for, or 0 for padding
+    offset: Any  # (sites,): the log widths of intervals so narrow that they enter as exact
+    weight: Any  # (sites,): how many identical sites this one stands for, or 0 for padding
 
 
 class Likelihood:

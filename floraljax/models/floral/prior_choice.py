@@ -160,7 +160,7 @@ def _matched(experts: pd.DataFrame, land_uses: Iterable[LandUse]) -> Mapping[tup
         for period in use.periods + use.flowerless
     }
     if {use for use, _ in keys} == {"all"} and len(named := {use for use, _ in rows}) == 1:
-        keys = {place: (*named, period) for place, (_, period) in keys.items()}
+        keys = {place: (min(named), period) for place, (_, period) in keys.items()}
     used = set(keys.values())
     spare = [index for index, key in enumerate(rows) if key not in used]
     lacking = [place for place, key in keys.items() if key not in rows]

@@ -1,7 +1,6 @@
 """A floral-cover problem: a survey and settings, and from them a case for each land use and family."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
 from itertools import groupby
 from typing import Any, ClassVar, Self, Unpack
 
@@ -150,13 +149,8 @@ class FloralCover:
 
 def _runs(priors: Sequence[Prior]) -> tuple[Prior, ...]:
     """Neighbouring priors of one kind as a single prior of arrays, which is compiled once."""
-    runs = [list(run) for _, run in groupby(priors, type)]
-    return tuple(
-        replace(
-            run[0], **{f.name: np.array([getattr(p, f.name) for p in run], float) for f in fields(run[0])}
-        )  # type: ignore[arg-type, type-var]
-        for run in runs
-    )
+    runs = ((kind, [list(vars(prior).values()) for prior in run]) for kind, run in groupby(priors, type))
+    return tuple(kind(*np.array(numbers, float).T.copy()) for kind, numbers in runs)
 
 
 def _variables(model: FloralModel, use: LandUse) -> list[Variable]:
