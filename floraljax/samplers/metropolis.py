@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.contracts import Clock, Guess, LogDensity, Plan, Trace
+from floraljax.contracts import Clock, Guess, LogDensity, Plan, PyTree, Trace
 from floraljax.errors import InputError
 from floraljax.samplers.straighten import straightened, to_positions
 from floraljax.samplers.transport import Transport, points_needed, refit
@@ -87,7 +87,7 @@ class Metropolis:
         tail_share = jnp.clip(state.misfit, 0.15, 0.6)
         moves = _moves(key, state, window, _surveying(clock, window), tail_share)
 
-        def step(chains: Chains, move: Moves) -> tuple[Chains, tuple[Array, Array, Array]]:
+        def step(chains: Chains, move: Moves) -> tuple[Chains, PyTree]:
             point = move.walks * chains.point + move.jump
             image, log_jacobian = state.transport(point)
             position, log_straightening = to_positions(image, state.knee)
@@ -100,7 +100,8 @@ class Metropolis:
             chains = jax.tree.map(chosen, Chains(point, proposed, position), chains)
             return chains, (chains.position, proposed, log_ratio)
 
-        chains, (positions, proposed, log_ratio) = lax.scan(step, state.chains, moves)
+        chains, history = lax.scan(step, state.chains, moves)
+        positions, proposed, log_ratio = history
         acceptance = jnp.where(log_ratio > -jnp.inf, jnp.exp(jnp.minimum(log_ratio, 0)), 0)
         lesson = Window(moves.walks, moves.jump, proposed, acceptance)
         trace = Trace(positions.swapaxes(1, 2), acceptance, jnp.zeros(acceptance.shape, bool), lesson)

@@ -33,7 +33,7 @@ def test_log_density_matches_mpmath(family):
     between = table.tau_between.fillna(table.tau_within).to_numpy()
     errors = error(logpdfs(family, u, GRID, within, between), table.logpdf_at_tau)
     assert errors[table.kind == "ordinary"].max() < 1e-9
-    assert errors.max() < 1e-8
+    assert errors.max() < 1e-7  # One row has taus 1e-11 apart, and so feels their rounding.
 
 
 @pytest.mark.parametrize("groups", ["2", "1,1", "3,1,2"])
