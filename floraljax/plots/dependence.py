@@ -73,7 +73,7 @@ def scatter(fit: FloralFit, land_use: str | None = None, family: str | None = No
         for columns, labels in pairs.items():
             axes = next(axes_left)
             for axis, column, label in zip((axes.xaxis, axes.yaxis), columns, labels, strict=True):
-                cover_axis(axis, *limits[:, column], room=17)
+                cover_axis(axis, limits[0, column], limits[1, column], room=17)
                 axis.set_label_text(label)
             colour = style.GREY if name == "independence" else family_look(name)["color"]
             (dots,) = axes.plot(*simulated[:, columns].T, ".", color=colour, markersize=4, alpha=0.5, mew=0)

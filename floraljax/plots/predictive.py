@@ -28,14 +28,8 @@ def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None
         ranks = np.linspace(0, count - 1, min(count, STEPS)).round().astype(int)
         shares = np.append(0, ranks + 1) / max(count, 1)
         ranked = ranked[:, np.append(ranks, ranks[-1])] if count else np.full((2, 1), np.nan)
-        band = axes.fill_betweenx(
-            shares,
-            *np.quantile(ranked[1:], [0.025, 0.975], axis=0),
-            step="post",
-            color=style.SKY,
-            alpha=0.4,
-            lw=0,
-        )
+        lower, upper = np.quantile(ranked[1:], [0.025, 0.975], axis=0)
+        band = axes.fill_betweenx(shares, lower, upper, step="post", color=style.SKY, alpha=0.4, linewidth=0)
         (line,) = axes.plot(ranked[0], shares, drawstyle="steps-pre", color=style.INK, linewidth=1.3)
         axes.set(xlabel="Floral cover", ylabel="Visits with less cover", ylim=(0, 1.02))
         axes.margins(x=0.01)

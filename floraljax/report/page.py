@@ -40,7 +40,7 @@ def number(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0"
+        return f"{value:,.0f}" if 99.95 <= abs(float(value)) < 1e9 else f"{value:#.3g}" if value else "0"
     return str(value)
 
 

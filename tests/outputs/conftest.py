@@ -9,7 +9,7 @@ HIGH, LOW = "<b>rape</b> $a^$ é", "=verge</title><script>document.title='run'</
 
 @pytest.fixture(scope="session")
 def sampled():
-    """A real fit of two families, with cover near 95% and near 0.2%, experts, and labels that look like code."""
+    """A real fit of two families, with cover near 95% and 0.2%, experts, and labels that look like code."""
     periods = "$early$", "_late&"
     table = pd.concat([
         survey(HIGH, (0.95, 0.96), 60, periods=periods),

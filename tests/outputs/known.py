@@ -33,7 +33,7 @@ def survey(land_use="meadow", mean=(0.05, 0.02), total=40, *, sites=32, visits=2
 
 
 def known_fit(table, family="clayton", *, total=40, taus=(0.3, 0.15), mean=None, spread=0.1, **options):
-    """A fit whose draws of mean cover are logit-normal about `mean`, by default the data's, with sd `spread`."""
+    """Its draws of mean cover are logit-normal about `mean`, by default the data's, with sd `spread`."""
     problem, rng = fj.floral_cover(table, family, **options), np.random.default_rng(1)
     outcomes = []
     for case in problem.cases:

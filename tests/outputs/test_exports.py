@@ -102,7 +102,7 @@ def test_decimal_commas_become_points_where_the_model_reads_them(known, table):
 
 
 def test_codes_come_from_a_table_or_from_the_labels(known, table):
-    codes = pd.DataFrame({"Land use": ["meadow", "meadow"], "lucode": ["04", "5.0"]})
+    codes = pd.DataFrame({"Land use": ["meadow", "meadow"], "lucode": ["04", "5.0E+00"]})
     filled = known.to_invest(table, codes=codes, seasons=SEASONS)
     assert list(filled[SPRING]) == ["0.9"] * 3 + [pytest.approx(draws(known, "meadow").mean(), rel=1e-5)] * 2
     coded = known_fit(survey("3"))
@@ -149,6 +149,7 @@ def test_a_failed_fit_is_refused_and_a_failed_family_named(known, sampled):
         ({"bloom": {"rap": 0.5}}, "Did you mean 'rape'"),
         ({"table": pd.DataFrame({"lucode": [1, 2]})}, "no row named 'ley'"),
         ({"table": pd.DataFrame({"lucode": [1, 1]}), "codes": {"ley": 1}}, "more than one row"),
+        ({"table": pd.DataFrame({"lucode": [1, "x"], "name": ["ley", "rape"]})}, "row 1, column 'lucode'"),
         ({"table": pd.DataFrame({"class": [1]})}, "no column 'lucode'"),
     ],
 )

@@ -65,13 +65,13 @@ def draw_uniforms(
 
 def _theta(family: Family, tau: np.ndarray) -> np.ndarray:
     """By interpolation, since `Family.theta` would have to be compiled."""
-    thetas, taus = _tabulated(type(family))
+    thetas, taus = _tabulated(family)
     return np.interp(tau.clip(WEAK * family.max_tau, STRONG * family.max_tau), taus, thetas)
 
 
 @cache
-def _tabulated(family: type[Family]) -> tuple[np.ndarray, np.ndarray]:
-    return FRAILTIES[family].kendall(np.geomspace(1e-3, 1e4, 2000))
+def _tabulated(family: Family) -> tuple[np.ndarray, np.ndarray]:
+    return FRAILTIES[type(family)].kendall(np.geomspace(1e-3, 1e4, 2000))
 
 
 def _log_exponential(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:

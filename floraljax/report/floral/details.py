@@ -78,7 +78,9 @@ def _closer_look(scope: Scope) -> Iterator[Block]:
     one = max(scope.pictured, key=lambda one: one.use.observed.sum())
     fit, name = scope.shown, one.use.name
     taus = dict.fromkeys(v.name for case in one.fit.cases for v in case.variables if v.name.startswith("tau"))
-    views = [("cover_mean", period) for period in one.use.periods[:MOST_PERIODS]]
+    views: list[tuple[str, str | None]] = [
+        ("cover_mean", period) for period in one.use.periods[:MOST_PERIODS]
+    ]
     views += [(tau, None) for tau in taus if tau == "tau_between" or not fit.problem.settings.tau_per_period]
     pictures = [
         Picture.of(

@@ -51,11 +51,12 @@ def _failed_checks(scope: Scope) -> Iterator[str]:
         advice = f"Try {option_name('margin', 'mean')}."
     for land_use, rows in failed.groupby("land_use", sort=False):
         of_tau = rows["statistic"].str.startswith("tau")
-        if not of_tau.all():
-            yield (
-                f"The fitted Beta misses the cover in {land_use}: {_findings(rows[~of_tau])}. {advice} Trust "
-                "the range for a new site less than the mean."
+        if len(margins := rows[~of_tau]):
+            missed = "mean" in set(margins["statistic"])
+            trust = (
+                "Do not trust its mean." if missed else "Trust its range for a new site less than its mean."
             )
+            yield f"The fitted Beta misses the cover in {land_use}: {_findings(margins)}. {trust} {advice}"
         if len(taus := rows[of_tau]):
             yield f"The copula misses the dependence in {land_use}: {_findings(taus)}. {_remedy(scope, taus)}"
 

@@ -8,6 +8,7 @@ from floraljax.analysis.floral.exports.targets import several
 from floraljax.errors import InputError, check_choice
 from floraljax.models.floral.survey import spelling_key
 from floraljax.tables import Source, Table, listing, quoted, read_table
+from floraljax.tables.cells import NUMBER
 
 type Codes = Mapping[str, str | int | Sequence[str | int]] | Source
 
@@ -26,9 +27,13 @@ NAME_COLUMNS = (
 
 
 def plain_code(code: str) -> str:
-    """7, 07 and 7.0 are one code, as they are to the pollinator models."""
-    whole = re.fullmatch(r"(-?[0-9]{1,18})([.,]0*)?", code)
-    return str(int(whole[1])) if whole else code
+    """7, 07, 7.0 and 7E+00 are one code, as they are to the pollinator models."""
+    value = float(code.replace(",", ".")) if re.fullmatch(NUMBER, code) else 0.5
+    return str(int(value)) if value.is_integer() else code
+
+
+def is_whole(code: str) -> bool:
+    return re.fullmatch("-?[0-9]{1,15}", plain_code(code)) is not None
 
 
 def given_codes(codes: Codes, land_uses: Sequence[str]) -> dict[str, str]:
@@ -44,7 +49,7 @@ def given_codes(codes: Codes, land_uses: Sequence[str]) -> dict[str, str]:
     for name, code in pairs:
         if spelling_key(name) not in known:
             check_choice("land use", name, land_uses)
-        if not re.fullmatch("-?[0-9]+", plain_code(code)):
+        if not is_whole(code):
             raise InputError(f"The code of {name!r} must be a whole number, as on the map, not {code!r}.")
         if owners.setdefault(plain_code(code), known[spelling_key(name)]) != known[spelling_key(name)]:
             raise InputError(
@@ -73,16 +78,19 @@ def rows_by_code(table: Table, column: str, owners: Mapping[str, str]) -> dict[i
 def found_codes(table: Table, column: str, land_uses: Sequence[str]) -> dict[str, str]:
     """The land use of each code, where the land uses are codes or the table names them. All must be found."""
     codes = [plain_code(code) for code in table.labels(column, blank_ok=True)]
-    by_label = defaultdict(list)
+    named: dict[str, list[int]] = defaultdict(list)
     for names in dict.fromkeys(filter(None, map(table.find, NAME_COLUMNS))):
-        for label, code in zip(table.labels(names, blank_ok=True), codes, strict=True):
-            by_label[spelling_key(label)] += [code] * bool(code)
-    present = set(codes)
-    found = {n: [plain_code(n)] if plain_code(n) in present else by_label[spelling_key(n)] for n in land_uses}
+        for row, label in enumerate(table.labels(names, blank_ok=True)):
+            named[spelling_key(label)].append(row)
+    coded = _rows(table, column)
+    rows = {name: coded.get(plain_code(name)) or named[spelling_key(name)] for name in land_uses}
+    if odd := [row for some in rows.values() for row in some if not is_whole(codes[row])]:
+        raise table.error(odd, column, "is not a whole number. Give the land use's code on the map.")
+    found = {name: [codes[row] for row in some] for name, some in rows.items()}
     if lacking := [name for name, some in found.items() if not some]:
         raise InputError(
             f"{table.name} has no row named {listing(map(quoted, lacking))}. Give the code of each land use "
-            f"to export, as in --codes {f'{lacking[0]}={codes[-1]}'!r} (Python: codes=)."
+            f"to export, as in --codes {f'{lacking[0]}=CODE'!r} (Python: codes=)."
         )
     return given_codes(found, land_uses)
 

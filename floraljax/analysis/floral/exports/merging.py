@@ -116,7 +116,7 @@ def _new(target: Target, codes: coding.Codes | None, land_uses: list[str]) -> Sh
     if codes is None:
         own = map(coding.plain_code, land_uses)
         pairs = [
-            (code if code.isdecimal() else None, name) for code, name in zip(own, land_uses, strict=True)
+            (code if coding.is_whole(code) else None, name) for code, name in zip(own, land_uses, strict=True)
         ]
     else:
         pairs = list(coding.given_codes(codes, land_uses).items())
