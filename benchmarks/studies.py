@@ -82,9 +82,7 @@ def show_coverage(folder: Path) -> None:
         rows.append([family, tau, period, *rates, f"{narrower:.0%}", f"{chosen[cell]:.0%}"])
     header = ["True family", "tau_within", "Period", "With the copula", "Without", "Narrower without by"]
     show([*header, "LOO finds the family"], rows)
-    print(
-        f"Coverage of `cover_mean`'s 95% intervals, ± one Monte Carlo error, in {cover['fits'].max()} replicates."
-    )
+    print(f"Coverage of `cover_mean`, ± one Monte Carlo error, in {cover['fits'].max()} replicates.")
 
 
 def main(fits: int, scratch: Path) -> bool:
@@ -114,10 +112,9 @@ def main(fits: int, scratch: Path) -> bool:
     same &= all(
         file.read_bytes() == (second.path / file.name).read_bytes() for file in first.path.glob("*.csv")
     )
+    speed = total / whole.seconds
     alone, size = fits_per_second_alone(few), sum(file.stat().st_size for file in first.path.glob("shards/*"))
-    print(
-        f"`fj.fit` alone does {alone:.1f} fits a second. The study has {total / whole.seconds / alone:.2f} of it."
-    )
+    print(f"`fj.fit` alone does {alone:.1f} fits a second, and the study {speed / alone:.2f} times that.")
     print(f"The resumed study {'equals' if same else 'DIFFERS FROM'} the uninterrupted one, bit for bit.")
     print(f"{first.status.failed} of {total:,} fits failed. The shards take {size / 1e6:.1f} MB.\n")
     show_coverage(first.path)

@@ -1,6 +1,7 @@
 """The figures of a study's report."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,8 +31,9 @@ def measure(table: pd.DataFrame, column: str, panel: pd.Series, cells: Names, fi
         for index, (fit, label) in enumerate(fits.items()):
             rows = own[(own["fit"] == fit) & own["cell"].isin(cells)]
             y = pd.Index(cells).get_indexer(rows["cell"]) + 0.7 * ((index + 0.5) / len(fits) - 0.5)
-            look = {"color": style.colour(index), "marker": style.MARKERS[index], "ms": 4, "ls": ""}
-            marks[label] = axes.errorbar(rows[column], y, xerr=2 * rows[f"{column}_mcse"], lw=1, **look)[0]
+            marks[label] = axes.errorbar(
+                rows[column], y, xerr=2 * rows[f"{column}_mcse"], ls="", **_look(index)
+            )[0]
         _label_rows(axes, list(cells.values()))
         style.title(axes, style.literal(name))
         if column in ("coverage", "bias"):
@@ -51,8 +53,9 @@ def fieldwork(table: pd.DataFrame, series: pd.Series) -> Figure:
     for axes, (name, own) in zip(grid, groups, strict=True):
         for index, label in enumerate(series.unique()[:MOST_SERIES]):
             rows = own[series[own.index] == label].sort_values("sites")
-            look = {"color": style.colour(index), "marker": style.MARKERS[index], "ms": 4, "lw": 1}
-            lines[label] = axes.errorbar(rows["sites"], rows["width"], 2 * rows["width_mcse"], **look)[0]
+            lines[label] = axes.errorbar(
+                rows["sites"], rows["width"], 2 * rows["width_mcse"], **_look(index)
+            )[0]
         axes.set(xlabel="sites", ylabel="width of the 95% interval", ylim=(0, None))
         style.title(axes, style.literal(name))
     style.legend(
@@ -90,12 +93,16 @@ def intervals(table: pd.DataFrame) -> Figure:
         y, moved = changes.index.get_indexer(own["replicate"]), own["moved"].fillna(False).to_numpy(bool)
         for row in own[own["replicate"] == 1].itertuples():
             axes.axvspan(row.lower, row.upper, color=style.FAINT, lw=0)
-        axes.hlines(y, own["lower"], own["upper"], np.where(moved, style.RED, style.BLUE), lw=1.4)
+        axes.hlines(y, own["lower"], own["upper"], np.where(moved, style.RED, style.BLUE).tolist(), lw=1.4)
         axes.plot(own["median"][~moved], y[~moved], "o", color=style.BLUE, ms=4)
         axes.plot(own["median"][moved], y[moved], "D", color=style.RED, ms=4)
         _label_rows(axes, list(changes))
         style.title(axes, style.literal(name))
     return figure
+
+
+def _look(index: int) -> dict[str, Any]:
+    return {"color": style.colour(index), "marker": style.MARKERS[index], "ms": 4, "lw": 1}
 
 
 def _label_rows(axes: Axes, labels: Sequence[str]) -> None:

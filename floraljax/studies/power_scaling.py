@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from jax import Array
+from scipy.special import softmax
 
 from floraljax import engine
 from floraljax.priors import Beta, Prior, Uniform
@@ -30,10 +31,10 @@ def sensitivities(model: StudyModel, fit: Fit[Any], draws: np.ndarray) -> dict[s
         logs["prior"] = np.sum([engine.call(_log_density, None, *pair) for pair in shaped], axis=0)
     found = {name: np.full(len(draws), np.nan) for name in COLUMNS}
     for name, log_density in logs.items():
-        weights = [np.exp(array_stats.power_scale_lw(log_density, power))[None] for power in POWERS]
+        lower, upper = (softmax(array_stats.power_scale_lw(log_density, power))[None] for power in POWERS)
         for row in np.flatnonzero(np.ptp(draws, axis=1)):
             found[f"{name}_sensitivity"][row] = array_stats.power_scale_sense(
-                draws[row][None], *(weight / weight.sum() for weight in weights), *POWERS
+                draws[row][None], lower, upper, *POWERS
             )
     # Leaving out a likelihood L weights the draws by 1 / L.
     inverse_weights = np.array([(1 - power) * values for values in logs.values() for power in POWERS])

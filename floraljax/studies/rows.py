@@ -84,7 +84,7 @@ def _rows(study: Study, cell: int, fitted: Fitted, compared: bool) -> Iterator[R
     if study["keep_draws"]:
         columns["draws"] = draws[:, _spaced(draws.shape[1], study["keep_draws"])]
     if fit.converged and study["kind"] == "calibration":
-        *columns["rank"], last = _ranks(study, cell, fitted, draws, truth)  # type: ignore[assignment]
+        *columns["rank"], last = _ranks(study, cell, fitted, draws, truth)
         yield shared | {"parameter": "log_likelihood", "period": "", "rank": last}
     for index, (parameter, period) in enumerate(entries):
         yield shared | {"parameter": parameter, "period": period} | {k: v[index] for k, v in columns.items()}

@@ -42,7 +42,7 @@ class Dask:
         with self._connect() as client:
             gpu = any(answer is True for answer in client.run(has_gpu, on_error="ignore").values())
             todo = iter(shards.cut(folder.study, runs, sum(client.nthreads().values()), gpu))
-            study, flying = pickle.dumps(folder.study), {}
+            study, flying = pickle.dumps(folder.study), dict[Any, Shard]()
             arriving = distributed.as_completed(loop=client.loop)
 
             def top_up() -> None:

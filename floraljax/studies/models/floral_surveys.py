@@ -43,7 +43,8 @@ class Fieldwork:
         shapes = simulate._shapes(
             count, cell.get("cover_mean"), cell.get("cover_mode"), cell["concentration"]
         )
-        return Parameters(*shapes, *simulate._taus(self.design, cell["tau_within"], cell.get("tau_between")))
+        taus: Any = simulate._taus(self.design, cell["tau_within"], cell.get("tau_between"))
+        return Parameters(*shapes, *taus)
 
     def draw(
         self, replicates: range, words: Callable[[int], np.ndarray], truth: Callable[[int], Parameters]
@@ -122,13 +123,13 @@ def from_priors(problem: FloralCover, random: np.random.Generator) -> Parameters
         centre, total, within, last = np.split(values, [count, 2 * count, 2 * count + model.within])
         lowest = within.min() if model.within else last.sum()
         between = last[0] * (lowest if model.within and model.as_ratio else 1) if model.between else lowest
-        taus = np.full(count, between if model.per_period else lowest)
+        taus: Any = np.full(count, between if model.per_period else lowest)
         taus[repeated] = within if model.within else between
         inside = (centre > 0) & (centre < 1) & (total > 2 * margin.floor) & (total < MAX_CONCENTRATION)
         inside &= (between >= 0) & (between <= taus) & (taus < (model.family.max_tau or 1))
         weighted = model.triangle and model.within and model.between and model.as_ratio
         if inside.all() and (not weighted or random.random() < lowest):
-            return Parameters(*margin.shapes(centre, total), taus, np.asarray(between))
+            return Parameters(*margin.shapes(centre, total), taus, between)
     raise InputError("The priors put almost no mass on values that the model allows. Widen or move them.")
 
 
