@@ -23,6 +23,7 @@ type Progress = Callable[[float], None]
 
 EFFORT_LIMITS = {"chains": (2, 4096), "warmup": (1, 10**7), "draws": (8, 10**7), "max_draws": (8, 10**7)}
 RETRY_FACTOR = 4
+FAR_APART = 1.2
 
 
 def sample(
@@ -91,7 +92,7 @@ class _Batch:
     """Cases that advance together. Each keeps the draws it had when it first passed, whatever the rest do.
 
     The first attempt doubles its draws twice at most. Cases still failing then warm up again, four times as
-    long, and double up to the cap. A divergence ends a case's attempt, since more draws cannot undo it.
+    long, and double up to the cap.
     """
 
     def __init__(
@@ -141,9 +142,7 @@ class _Batch:
             draws, stats = kept[0]
             for index in active:
                 self.outcomes[index] = _judge(self.cases[index], index, draws, stats, warmup)
-            active = [
-                i for i in self._failing() if i in active and not self.outcomes[i].stats["diverging"].any()
-            ]
+            active = [i for i in active if _worth_more(self.cases[i], self.outcomes[i], attempt)]
             if not active:
                 break
         return states[0]
@@ -164,6 +163,14 @@ class _Batch:
     @staticmethod
     def _clock(step: int, warmup: int) -> Clock:
         return Clock(np.int64(step), np.int64(warmup))
+
+
+def _worth_more(case: Case, outcome: Outcome, attempt: int) -> bool:
+    """More draws cannot undo a divergence, and a longer warm-up is the better cure for chains far apart."""
+    if outcome.converged or outcome.stats["diverging"].any():
+        return False
+    rhats = (outcome.checks[v.name][0] for v in case.variables if v.summarised and v.monitored)
+    return attempt > 0 or not any((rhat > FAR_APART).any() for rhat in rhats)
 
 
 def _judge(
