@@ -38,7 +38,7 @@ class ChEES(Pooled):
 
     def plan(self, dim: int) -> Plan:
         if dim <= DENSE_LIMIT:
-            return Plan(chains=16, window=25, warmup=150, draws=300, max_draws=4800)
+            return Plan(chains=16, window=25, warmup=150, draws=600, max_draws=9600)
         return Plan(chains=8, window=25, warmup=400, draws=500, max_draws=8000)
 
     def enter(self, key: Array, density: LogDensity, points: Point, previous: Ensemble | None) -> Ensemble:

@@ -59,7 +59,7 @@ class Componentwise:
             raise InputError(f"{self} needs a target between 0 and 1, and a decay above 0.5 and at most 1.")
 
     def plan(self, dim: int) -> Plan:
-        return Plan(chains=8 if dim <= 64 else 4, window=100, warmup=400, draws=1500, max_draws=48000)
+        return Plan(chains=8 if dim <= 64 else 4, window=100, warmup=400, draws=4000, max_draws=64000)
 
     def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> State:
         position, value = disperse(key, guarded(log_density), guess, chains)

@@ -25,7 +25,7 @@ class MALA(Pooled):
 
     def plan(self, dim: int) -> Plan:
         if dim <= DENSE_LIMIT:
-            return Plan(chains=16, window=50, warmup=300, draws=800, max_draws=12800)
+            return Plan(chains=16, window=50, warmup=300, draws=2000, max_draws=32000)
         return Plan(chains=4, window=200, warmup=4000, draws=8000, max_draws=32000)
 
     def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:

@@ -34,7 +34,8 @@ class Trees(Pooled):
 
     def plan(self, dim: int) -> Plan:
         if dim <= DENSE_LIMIT:
-            return Plan(chains=8, window=25, warmup=150, draws=300, max_draws=4800)
+            # More draws than convergence needs: the sd of a long-tailed posterior settles slowly.
+            return Plan(chains=8, window=25, warmup=150, draws=1000, max_draws=16000)
         return Plan(chains=4, window=25, warmup=300, draws=500, max_draws=8000)
 
     def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:

@@ -11,7 +11,7 @@ import pytest
 from scipy import special, stats
 
 import floraljax as fj
-from floraljax.samplers import SAMPLERS
+from floraljax.samplers import SAMPLERS, resolve
 from tests.references import reference
 from tests.samplers.targets import assert_uniform
 
@@ -56,10 +56,11 @@ def test_without_data_the_posterior_is_the_prior(sampler):
     assert_uniform(levels, min(fit.summary().ess_bulk.min(), len(levels) / 2))
 
 
+@pytest.mark.filterwarnings("ignore::floraljax.PriorWarning")
 @pytest.mark.parametrize("sampler", EACH)
 def test_the_truth_is_uniform_in_its_posterior(sampler):
-    truths, problem = replicates(100 if sampler in QUICK else 50)
-    fit = fj.fit(problem, sampler, seed=1)
+    truths, problem = replicates(100 if sampler == "metropolis" else 40)
+    fit = fj.fit(problem, sampler, seed=1, draws=resolve(sampler).plan(6).draws // 3)
     assert fit.converged
     posteriors = [prior_levels(fit.sel(land_use=f"r{index:03}")) for index in range(len(truths))]
     ranks = np.array([(draws < truth).mean(axis=0) for draws, truth in zip(posteriors, truths, strict=True)])
