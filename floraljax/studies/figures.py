@@ -40,6 +40,7 @@ def measure(table: pd.DataFrame, column: str, panel: pd.Series, cells: Names, fi
             axes.axvline(NOMINAL * (column == "coverage"), color=style.GREY, lw=0.8, ls="--")
         if column in ("coverage", "chosen"):
             style.as_percent(axes.xaxis)
+            axes.set_xlim(min(axes.get_xlim()[0], 0.9), 1.01)
         axes.set_xlabel(column)
     style.legend(figure, [(mark, style.literal(label, 50)) for label, mark in marks.items()], _columns(fits))
     return figure

@@ -35,7 +35,10 @@ def names(items: Mapping[int, Mapping[str, Any]], alone: str) -> dict[int, str]:
 
 
 def cell_names(study: Study) -> dict[int, str]:
-    return names(study.cells, "the design")
+    named = {
+        n: {"true" if key == "family" else key: v for key, v in c.items()} for n, c in study.cells.items()
+    }
+    return names(named, "the design")
 
 
 def fit_names(study: Study) -> dict[int, str]:
@@ -82,13 +85,21 @@ def _span(values: pd.Series) -> str:
 
 def _recovery(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     rows, fits = headline(tables["performance"].dropna(subset="coverage")), fit_names(study)
+    right = pd.Series(True, rows.index)
+    for key in study.model.RIVALS:
+        right &= rows[key] == rows[f"true_{key}"]
+    groups = [("the true model", rows[right])] * bool(right.any())
+    groups += [(f"{fits[fit]} where it is wrong", own) for fit, own in rows[~right].groupby("fit")]
     yield from _first([
-        f"Fitting {fits[fit]}, the 95% intervals of {own['parameter'].iloc[0]} held the truth in "
-        f"{_span(own['coverage'])} of replicates (Monte Carlo error up to {own['coverage_mcse'].max():.1%})."
-        for fit, own in rows.groupby("fit")
+        f"Fitting {name}, the 95% intervals of {own['parameter'].iloc[0]} held the truth in "
+        f"{_span(own['coverage'])} of {own['fits'].max():,} replicates."
+        for name, own in groups
     ])  # fmt: skip
-    if "selection" in tables and len(right := tables["selection"].query("is_true").dropna(subset="chosen")):
-        rates = [f"{name} {_span(own)}" for name, own in right.groupby("criterion", sort=False)["chosen"]]
+    if groups:
+        error = (0.95 * 0.05 / (rows["fits"] - rows["failed"]).min()) ** 0.5
+        yield f"A true coverage of 95% would show with a Monte Carlo error of up to {error:.1%}."
+    if "selection" in tables and len(true := tables["selection"].query("is_true").dropna(subset="chosen")):
+        rates = [f"{name} {_span(own)}" for name, own in true.groupby("criterion", sort=False)["chosen"]]
         yield f"How often each criterion chose the true model: {', '.join(rates)}."
 
 
@@ -112,6 +123,8 @@ def _sensitivity(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[s
     if "conclusions" in tables:
         table, fits = tables["conclusions"], fit_names(study)
         moved = table.assign(entry=entry_names(table))[table["verdict"] == "moves"]
+        moved = moved.sort_values("shift", key=abs, ascending=False, kind="stable")
+        moved = moved.sort_values("parameter", key=lambda name: ~name.isin(HEADLINES), kind="stable")
         others = counted(int(table["variants"].max()), "other prior")
         unknown = int((table["verdict"] == "unknown").sum())
         yield (
@@ -119,13 +132,13 @@ def _sensitivity(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[s
             + f", and {unknown} are unknown as fits failed" * (unknown > 0) + "."
         )  # fmt: skip
         yield from _first([
-            f"{row.entry} of {fits[row.fit]}: under {row.most_by}, the median shifts {row.shift:+.2f} sd and "
+            f"{row.entry} of {fits[row.fit]}: under {row.most_by}, it shifts {row.shift:+.2f} sd and "
             f"the interval is {row.width_ratio:.2f} times as wide."
-            for row in moved.sort_values("shift", key=abs, ascending=False, kind="stable").itertuples()
+            for row in moved.itertuples()
         ])  # fmt: skip
     if "best_family" in tables and "conclusions" in tables:
         changed = tables["best_family"].query("changed")["land_use"].unique()
-        yield f"The family with the lowest LOO changes for {', '.join(changed[:MOST]) or 'no land use'}."
+        yield f"Land uses whose best family changes: {', '.join(changed[:MOST]) or 'none'}."
     if "power_scaling" in tables and len(
         scaled := tables["power_scaling"].dropna(subset="prior_sensitivity")
     ):

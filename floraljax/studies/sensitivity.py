@@ -14,6 +14,8 @@ TABLES = ("sensitivity", "conclusions", "best_family", "power_scaling")
 # An estimate has moved if its median shifts by this many baseline sds, or its interval's width changes by
 # this factor. At an ESS of 400, either is over five Monte Carlo standard errors of a normal posterior.
 SHIFT, STRETCH = 0.5, 1.5
+# Families closer than this in LOO can change places on Monte Carlo noise alone.
+LEAD = 2
 
 
 def tables(study: Study, blocks: Iterable[tuple[int, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
@@ -39,10 +41,15 @@ def tables(study: Study, blocks: Iterable[tuple[int, pd.DataFrame]]) -> dict[str
 
 def _compared(rows: pd.DataFrame) -> pd.DataFrame:
     """With `shift`, `width_ratio` and `moved`, which are blank unless both fits converged."""
-    rows = rows.assign(width=rows["upper"] - rows["lower"])
-    baseline = rows.loc[(rows["replicate"] == 1) & rows["converged"], [*ENTRY, "median", "sd", "width"]]
+    rows = rows.assign(centre=rows["median"], scale=rows["sd"], width=rows["upper"] - rows["lower"])
+    # A count's quantiles jump by whole numbers on Monte Carlo noise alone, so its mean and sd stand in.
+    whole = (rows[["median", "lower", "upper"]] % 1 == 0).all(axis=1)
+    counts = rows[whole.groupby([rows[key] for key in ENTRY]).transform("any") & (rows["upper"] > 1)]
+    spread = counts["sd"].clip(lower=0.5)
+    rows.update(pd.DataFrame({"centre": counts["mean"], "scale": spread, "width": spread}))
+    baseline = rows.loc[(rows["replicate"] == 1) & rows["converged"], [*ENTRY, "centre", "scale", "width"]]
     base = rows[ENTRY].merge(baseline, how="left").where(rows["converged"], axis=0)
-    shift = ((rows["median"] - base["median"]) / base["sd"]).mask(rows["median"] == base["median"], 0)
+    shift = ((rows["centre"] - base["centre"]) / base["scale"]).mask(rows["centre"] == base["centre"], 0)
     ratio = (rows["width"] / base["width"]).mask(rows["width"] == base["width"], 1)
     moved = (shift.abs() > SHIFT) | (ratio > STRETCH) | (ratio < 1 / STRETCH)
     return rows.assign(shift=shift, width_ratio=ratio, moved=moved.astype("boolean").where(shift.notna()))
@@ -67,14 +74,14 @@ def _conclusions(rows: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
 
 
 def _best(fits: pd.DataFrame) -> pd.DataFrame:
-    """The family with the lowest LOO of those that converged, its lead, and whether it is the baseline's."""
-    rows = []
-    for place, own in fits.groupby(["replicate", "change", "land_use"], sort=False):
-        ranked = own.dropna(subset="loo").sort_values("loo", kind="stable")
-        family = ranked["family"].iloc[0] if len(ranked) else None
-        lead = ranked["loo"].diff().iloc[1] if len(ranked) > 1 else np.nan
-        rows.append((*place, family, lead, len(own) - len(ranked)))
+    """The family with the lowest LOO of those that converged, and its `lead` over the baseline's choice."""
+    rows, baseline = [], {}
+    for (replicate, change, use), own in fits.groupby(["replicate", "change", "land_use"], sort=False):
+        loo = own.set_index("family")["loo"].dropna()
+        family = loo.idxmin() if len(loo) else None
+        if replicate == 1:
+            baseline[use] = family
+        lead = loo.get(baseline.get(use), np.nan) - loo.min()
+        rows.append((replicate, change, use, family, lead, len(own) - len(loo)))
     table = pd.DataFrame(rows, columns=["replicate", "change", "land_use", "family", "lead", "failed"])
-    baseline = table["land_use"].map(table[table["replicate"] == 1].set_index("land_use")["family"])
-    changed = (table["family"] != baseline).astype("boolean")
-    return table.assign(changed=changed.where(table["family"].notna() & baseline.notna()))
+    return table.assign(changed=(table["lead"] > LEAD).astype("boolean").where(table["lead"].notna()))

@@ -26,7 +26,7 @@ def test_run_status_and_report(finished, file, copied):
     assert re.search(r"unfinished: \d+ of 24 fits done.*1 damaged", study("status", copied).output, re.S)
     result = study("run", file, "--out", copied, "--no-report")
     assert result.exit_code == 0
-    assert "Fitting clayton, the 95% intervals of cover_mean held the truth" in result.output
+    assert "Fitting the true model, the 95% intervals of cover_mean held the truth" in result.output
     assert "finished: 24 of 24 fits done, 0 failed" in study("status", copied).output
     assert not (copied / "report.html").exists()
     (copied / "performance.csv").unlink()

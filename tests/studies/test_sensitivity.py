@@ -8,7 +8,7 @@ from arviz_stats import psense
 from scipy import stats
 
 import floraljax as fj
-from floraljax.studies import Study, rows
+from floraljax.studies import Study, rows, sensitivity
 from tests.studies import small
 
 NAME = "=<b>$grass$, wet"
@@ -74,6 +74,40 @@ def test_power_scaling_is_arviz_s(swept):
         expected = psense(tree, var_names="cover_mean", group=group)["cover_mean"]
         np.testing.assert_allclose(table[f"{group}_sensitivity"], expected, rtol=1e-4)
     assert set(table["diagnosis"]) == {"insensitive to the prior"}
+
+
+def test_noise_in_a_count_or_a_close_call_moves_nothing(swept):
+    """Variant 2 differs from the baseline by noise, variant 3 in earnest, and variant 4 failed."""
+    columns = ["replicate", "fit", "failure", "mean", "sd", "median", "lower", "upper", "loo"]
+    values = [
+        (1, 1, "", 20.55, 0.6, 20, 20, 21, 10.0),
+        (1, 2, "", 20.55, 0.6, 20, 20, 21, 10.2),
+        (2, 1, "", 20.6, 0.62, 21, 20, 22, 10.3),
+        (2, 2, "", 20.6, 0.62, 21, 20, 22, 10.1),
+        (3, 1, "", 23.0, 2.0, 23, 20, 27, 15.0),
+        (3, 2, "", 20.6, 0.62, 21, 20, 22, 10.0),
+        (4, 1, "Not converged.", 90.0, 2.0, 90, 80, 99, np.nan),
+        (4, 2, "Not converged.", 90.0, 2.0, 90, 80, 99, np.nan),
+    ]
+    block = pd.DataFrame(values, columns=columns).astype(dict.fromkeys(columns[3:], float))
+    tables = sensitivity.tables(
+        swept.study,
+        [
+            (
+                1,
+                block.assign(
+                    parameter="richness",
+                    period="",
+                    power_pareto_k=np.nan,
+                    prior_sensitivity=np.nan,
+                    likelihood_sensitivity=np.nan,
+                ),
+            )
+        ],
+    )
+    conclusions = tables["conclusions"][["verdict", "moved_by", "failed"]]
+    assert conclusions.to_numpy().tolist() == [["moves", 1, 1], ["unknown", 0, 1]]
+    assert tables["best_family"]["changed"].tolist() == [False, False, True, pd.NA]
 
 
 def test_labels_stay_text(swept):
