@@ -129,28 +129,30 @@ def _write(result: FloralFit, folder: Path, report: bool) -> None:
 
 
 def _show(result: FloralFit) -> None:
-    """Each land use's best family, and the cover that it gives in each period."""
+    """Each land use's best family, and its cover in each period, as the report and the exports give it."""
     from floraljax.analysis.floral.notes import percent
 
     if result.problem.settings.prior_only:
         return
-    best = result.best().set_index("land_use")
-    table = result.summary().query("parameter == 'cover_mean'").drop(columns="parameter")
-    leads = table["land_use"].map(best["family"]).fillna(table["family"].iloc[0])
-    rows = []
-    for row in table[table["family"] == leads].head(MOST_ROWS).itertuples():
-        tied = row.land_use in best.index and not best.loc[row.land_use, "distinct"]
-        found = (
-            [percent(row.mean), f"{percent(row.lower)} to {percent(row.upper)}"]
-            if row.upper
-            else ["0%", "no flowers"]
-        )
-        family = f"{row.family}{'*' * tied}" if row.land_use in best.index else ""
-        rows.append([row.land_use, row.period, family, *found, "" if row.converged else "NOT CONVERGED"])
+    best = result.best()
+    families = dict(
+        zip(best["land_use"], best["family"] + best["distinct"].map({True: "", False: "*"}), strict=True)
+    )
+    table = result.averaged().query("parameter == 'cover_mean'")
+    rows = (
+        [
+            row.land_use,
+            row.period,
+            families.get(row.land_use, ""),
+            percent(row.mean),
+            f"{percent(row.lower)} to {percent(row.upper)}" if row.upper else "no flowers",
+            "" if row.converged else "NOT CONVERGED",
+        ]
+        for row in table.head(MOST_ROWS).itertuples()
+    )
     common.show_table(["Land use", "Period", "Best family", "Mean cover", "95% interval", ""], rows)
-    if (more := (table["family"] == leads).sum() - len(rows)) > 0:
-        click.echo(f"... and {more} more rows in summary.csv")
-    if not best["distinct"].all():
-        click.echo(
-            "* The data cannot tell it from another family. averaged.csv has cover averaged over families."
-        )
+    if len(table) > MOST_ROWS:
+        click.echo(f"... and {len(table) - MOST_ROWS} more rows in averaged.csv")
+    if len(result.problem.settings.families) > 1:
+        tied = " * The data cannot tell this family from another." * (not best["distinct"].all())
+        click.echo(f"Cover is averaged over the families, by how well they predict.{tied}")

@@ -46,7 +46,7 @@ class AliMikhailHaq(Family):
         return Link(inner.value.mended().loglog(), inner.log_slope - inner.value.lower, inner.log_bend)
 
 
-def _kendall(theta: np.ndarray) -> np.ndarray:
+def kendall(theta: np.ndarray) -> np.ndarray:
     k = np.arange(1, 60)
     series = np.power.outer(theta, k) @ (4 / (3 * k * (k + 1) * (k + 2)))
     return np.where(
@@ -60,6 +60,6 @@ def _theta_over_tau() -> Table:
 
     def ratio(root: np.ndarray) -> np.ndarray:
         tau = (1 - root**4) / 3
-        return solve(_kendall, tau, 3 * tau, np.minimum(4.5 * tau, 1)) / tau
+        return solve(kendall, tau, 3 * tau, np.minimum(4.5 * tau, 1)) / tau
 
     return Table(ratio)

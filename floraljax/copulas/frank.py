@@ -18,7 +18,7 @@ class Frank(Family):
     discrete: ClassVar[bool] = True
 
     def theta(self, tau: Array) -> Array:
-        return inverse_of(_kendall)(tau) + LEAST_THETA
+        return inverse_of(kendall)(tau) + LEAST_THETA
 
     def phi(self, u: Tails, theta: Array) -> tuple[Array, Array]:
         log_theta, log_whole = jnp.log(theta), log1mexp(-theta)
@@ -38,7 +38,7 @@ class Frank(Family):
         return factorial_moments(psi, 1.0, order)
 
 
-def _kendall(theta: np.ndarray) -> np.ndarray:
+def kendall(theta: np.ndarray) -> np.ndarray:
     """1 - 4 (1 - Debye(theta)) / theta, and its power series where that cancels."""
     k = np.arange(1, 20)
     powers = np.power.outer(np.minimum(theta, 2) / (2 * np.pi), 2 * k - 1)

@@ -18,7 +18,7 @@ class Joe(Family):
     discrete: ClassVar[bool] = True
 
     def theta(self, tau: Array) -> Array:
-        return 1 + inverse_of(_kendall)(tau)
+        return 1 + inverse_of(kendall)(tau)
 
     def tail_dependence(self, theta: Array) -> tuple[Array, Array]:
         return jnp.zeros_like(theta), 2 - 2 ** (1 / theta)
@@ -46,7 +46,7 @@ def _reflected_power(u: Tails, exponent: Array) -> tuple[Tails, Array]:
     return u.reflected().power(exponent).reflected(), jnp.log(exponent) + (exponent - 1) * u.upper
 
 
-def _kendall(excess: np.ndarray) -> np.ndarray:
+def kendall(excess: np.ndarray) -> np.ndarray:
     """tau at theta = 1 + excess: 1 - x (digamma(1 + x) - digamma(2)) / (x - 1), for x = 2 / theta.
 
     The quotient is taken as a mean of the trigamma function, which has no gap at theta = 2.

@@ -170,19 +170,19 @@ FRAILTIES = {
         lambda log_t, theta: np.exp(-_bounded_exp(log_t / theta)),
     ),
     DEPENDENT["frank"]: Frailty(
-        lambda x: (x, frank._kendall(x)),
+        lambda x: (x, frank.kendall(x)),
         lambda rng, theta: _log_geometric(rng, _log_rate(theta * rng.random(theta.shape))),
         lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, _log_rate(within)),
         lambda log_t, theta: -np.logaddexp(_log_below(log_t), -theta - _bounded_exp(log_t)) / theta,
     ),
     DEPENDENT["joe"]: Frailty(
-        lambda x: (1 + x, joe._kendall(x)),
+        lambda x: (1 + x, joe.kendall(x)),
         lambda rng, theta: _log_sibuya(rng, 1 / theta),
         lambda rng, log_v, between, within: _tilted_sibuyas(rng, log_v, between / within, within - np.inf),
         lambda log_t, theta: -np.expm1(_log_below(log_t) / theta),
     ),
     DEPENDENT["amh"]: Frailty(
-        lambda x: (x / (x + 1), amh._kendall(x / (x + 1))),
+        lambda x: (x / (x + 1), amh.kendall(x / (x + 1))),
         lambda rng, theta: _log_geometric(rng, np.log(-np.log(theta))),
         _amh_period,
         lambda log_t, theta: (1 - theta) / (np.exp(_bounded_exp(log_t)) - theta),
