@@ -27,17 +27,16 @@ def richness(fit: OccupancyFit) -> Figure:
     if fit.headline is None:
         raise InputError("This fit has no pseudo-species, so richness is the species listed. Set augment.")
     figure, (axes,) = style.panels()
-    known, key = int(fit.problem.survey.detections.any(axis=0).sum()), []
+    known, key = int(fit.problem.survey.detections.any(axis=0).sum()), list[tuple[Artist, str]]()
     width = 1 + int(np.quantile(fit.draws("richness"), 0.995) - known) // 40
     edges = np.arange(known - 0.5, max(np.quantile(fit.draws("richness"), 0.998), known + 4) + width, width)
     for name, label in ("richness", "In the region"), ("richness_surveyed", "At the surveyed sites"):
         shares = np.histogram(fit.draws(name), edges)[0] / fit.draws(name).size
-        look = (
-            {"fill": True, "color": style.BLUE, "alpha": 0.6}
-            if name == fit.headline
-            else {"color": style.ORANGE, "lw": 1.5}
+        leads = name == fit.headline
+        colour, alpha = (style.BLUE, 0.6) if leads else (style.ORANGE, 1)
+        key.append(
+            (axes.stairs(shares, edges, fill=leads, color=colour, alpha=alpha, lw=1.5 * (not leads)), label)
         )
-        key.append((axes.stairs(shares, edges, **look), label))
     key.append((axes.axvline(known, color=style.INK, lw=1, ls=":"), "Detected"))
     axes.set(xlabel="Species", ylabel="Probability")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
@@ -84,9 +83,9 @@ def site_richness(fit: OccupancyFit) -> Figure:
     """Each site's estimated number of species, beside the number detected there."""
     figure, (axes,) = style.panels()
     rows = fit.site_richness().sort_values(["observed", "mean"])
-    places, dense = np.arange(len(rows)), {"rasterized": len(rows) > 500}
-    axes.vlines(places, rows["lower"], rows["upper"], color=style.SKY, lw=0.8, **dense)
-    estimated = axes.plot(places, rows["mean"], ".", color=style.BLUE, ms=3, **dense)[0]
+    places, dense = np.arange(len(rows)), len(rows) > 500
+    axes.vlines(places, rows["lower"], rows["upper"], color=style.SKY, lw=0.8, rasterized=dense)
+    estimated = axes.plot(places, rows["mean"], ".", color=style.BLUE, ms=3, rasterized=dense)[0]
     observed = axes.step(places, rows["observed"], where="mid", color=style.INK, lw=1)[0]
     axes.set(
         xlabel=f"{len(rows):,} sites, in order of species detected",

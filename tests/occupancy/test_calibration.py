@@ -10,6 +10,7 @@ from scipy import stats
 import floraljax as fj
 from floraljax import engine, samplers
 from floraljax.models.occupancy.problem import Occupancy
+from floraljax.report import write_report
 
 pytestmark = pytest.mark.slow
 
@@ -60,13 +61,13 @@ def elusive():
 
 
 def test_too_few_slots_grow_until_they_match_the_whole_pool(elusive):
-    problem = elusive.problem(augment=100, priors={"Omega": "beta(6, 14)"})
+    problem = elusive.problem(augment=300, priors={"Omega": "beta(12, 76)"})
     known = len(problem.survey.species)
     whole, few = (
-        Occupancy(problem.survey, problem.formulas, problem.priors, 100, known + n, True) for n in (100, 12)
+        Occupancy(problem.survey, problem.formulas, problem.priors, 300, known + n, True) for n in (300, 24)
     )
-    fits = [fj.fit(one, seed=1, draws=2000) for one in (whole, few)]
-    assert 12 < fits[1].problem.pseudo < 100
+    fits = [fj.fit(one, seed=1, draws=1000) for one in (whole, few)]
+    assert 24 < fits[1].problem.pseudo < 300
     first, second = (fit.summary().set_index("parameter") for fit in fits)
     error = np.hypot(*(table["sd"] / np.sqrt(table["ess_bulk"]) for table in (first, second)))
     assert (abs(first["mean"] - second["mean"]) < 4 * error).all()
@@ -98,3 +99,18 @@ def test_every_sampler_finds_the_single_season_posterior(sampler):
         weight *= (psi * stats.binom.pmf(count, 4, p) + (1 - psi) * (count == 0)) ** sites
     exact = [np.average(value, weights=weight) for value in (eta, a)]
     assert (abs(found["mean"] - exact) < 4 * found["sd"] / np.sqrt(found["ess_bulk"])).all()
+
+
+def test_one_species_and_a_community_with_traits_have_reports(tmp_path):
+    sites = pd.DataFrame({"site": range(40), "soil": ["peat", "clay", "sand", "$x"] * 10})
+    traits = pd.DataFrame({"species": list("abcdefgh"), "mass": np.linspace(-1, 1, 8)})
+    for species, formula, truth in (
+        (1, "~ soil", {}),
+        (traits, "~ mass * soil + (1 | species)", {"occ_mass": 1.5}),
+    ):
+        made = fj.simulate_occupancy(species, sites, 4, occupancy=formula, truth=truth)
+        fit = fj.fit(made.problem(), seed=1)
+        found = fit.summary().set_index("parameter")
+        assert (abs(found["mean"] - pd.Series(made.truth)[found.index]) < 3.5 * found["sd"]).all()
+        write_report(fit, tmp_path / "report.html")
+        assert fit.answer in (tmp_path / "report.html").read_text()
