@@ -6,6 +6,7 @@ import resource
 import shutil
 from pathlib import Path
 
+import baseline
 import numpy as np
 import pandas as pd
 from timing import wall
@@ -23,11 +24,15 @@ def build(cmdstan: Path, folder: Path) -> float:
 
 
 def sample(folder: Path, y: np.ndarray, seed: int) -> tuple[float, float, float]:
-    """Least bulk ESS, CPU seconds and wall seconds of Stan's default NUTS on one survey."""
+    """Least bulk ESS, CPU seconds and wall seconds of Stan's default NUTS, started where the baseline is."""
     (folder / "data.json").write_text(json.dumps({"sites": y.shape[-1], "y": y.tolist()}))
+    # From its own random starts, Stan leaves some chains stuck.
+    mode, total, within, between = (np.asarray(part).tolist() for part in baseline.natural(baseline.start(y)))
+    start = {"mode": mode, "total": total, "tau_within": within, "ratio": between / within}
+    (folder / "start.json").write_text(json.dumps(start))
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    options = f"sample num_chains={CHAINS} data file=data.json random seed={seed} output file=draws.csv"
-    seconds = wall(folder / "clayton", *options.split(), folder=folder)
+    options = f"sample num_chains={CHAINS} data file=data.json init=start.json random seed={seed}"
+    seconds = wall(folder / "clayton", *options.split(), "output", "file=draws.csv", folder=folder)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     draws = [pd.read_csv(folder / f"draws_{chain + 1}.csv", comment="#")[NAMES] for chain in range(CHAINS)]
     return checks(np.array(draws))[1].min(), sum(after[:2]) - sum(before[:2]), seconds
