@@ -24,7 +24,7 @@ import floraljax as fj
 from floraljax.engine.programs import CPU_OPTIONS
 from floraljax.results.convergence import checks
 
-STAN_SURVEYS = 4
+STAN_SURVEYS = 2
 
 
 class Result(NamedTuple):
@@ -125,7 +125,7 @@ def main(given: argparse.Namespace, scratch: Path) -> None:
         results.insert(0, Result("Stan", ess / cpu, cpu, compiling, ""))
         with empty_cache() as folder:
             demo = cli("demo", "--no-report", folder=folder)
-        print(f"Stan compiles and fits one model in {compiling + wall:.1f} s; the demo takes {demo:.1f} s.\n")
+        print(f"Stan compiles in {compiling:.1f} s and fits in {wall:.1f} s. The demo takes {demo:.1f} s.\n")
     plain, clayton = results[-2:]
     results += variants(given.surveys, given.seed, table)
     show(
