@@ -72,7 +72,7 @@ def _doubts(fit: OccupancyFit) -> Iterator[str]:
     yield from (note for note in fit.notes if note not in fit.explanations)
     for row in fit.predictive_checks().query("not fits").itertuples():
         yield (
-            f"The model does not reproduce this survey's {row.statistic}: {row.observed:,.6g}, where it "
+            f"The model does not reproduce this survey's {row.statistic}: {number(row.observed)}, where it "
             f"expects {number(row.lower)} to {number(row.upper)}. A covariate or group effect may be missing."
         )
 

@@ -26,7 +26,7 @@ def species_effects(
     tables = [labelled({"species": species, "parameter": DERIVED}, **statistics(derived))]
     for block in problem.design.blocks:
         if block.label == "species":
-            own = draws[effects_name("species")][..., : len(species)].astype(float)
+            own = draws[effects_name("species")][..., : len(species)].copy()
             for place, name in enumerate(block.names):
                 own[:, :, place] += draws[name][..., None] if name in problem.parameters.fixed else 0
             tables.insert(0, _checked({"species": species, "parameter": block.names}, own.swapaxes(2, 3)))

@@ -93,7 +93,7 @@ class OccupancyModel:
         found = reported(state.community, self.fixed, self.covariances, data.bases)
         for one, effects in zip(self.covariances, state.values[1:], strict=True):
             levels = [size for size in effects.shape[1:] if size > 1] or [1]
-            found[effects_name(one.group)] = effects.reshape(-1, *levels).astype(jnp.float32)
+            found[effects_name(one.group)] = effects.reshape(-1, *levels)
         if not self.augmented:
             return found
         present, surveyed = self.chances(state, data)
