@@ -1,5 +1,6 @@
 """The compiled programs of a batch of cases: start the chains, advance them by one window, and adapt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +29,7 @@ def start(layout: Layout, streams: Array, data: PyTree, guess: Guess) -> PyTree:
         density = partial(layout.model.log_density, data=data)
         return layout.sampler.init(_key(stream), density, guess, layout.chains)
 
-    return jax.tree.map(_strong, jax.vmap(one)(streams, data, guess))
+    return jax.tree.map(_strong, _each(one, streams, data, guess))
 
 
 def advance(layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: Clock) -> PyTree:
@@ -44,11 +45,20 @@ def advance(layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: 
         stats = {"acceptance": trace.acceptance.T.astype(jnp.float32), "diverging": trace.diverging.T}
         return jax.tree.map(_strong, state), trace.lesson, (draws, stats)
 
-    return jax.vmap(one)(streams, data, state)
+    return _each(one, streams, data, state)
 
 
 def adapt(sampler: Any, state: PyTree, lesson: PyTree, clock: Clock) -> PyTree:
-    return jax.tree.map(_strong, jax.vmap(sampler.adapt, (0, 0, None))(state, lesson, clock))
+    return jax.tree.map(_strong, _each(partial(sampler.adapt, clock=clock), state, lesson))
+
+
+def _each(function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
+    """`function` of each case. A single case skips `vmap`, which would turn its branches into masks."""
+    if len(jax.tree.leaves(batch)[0]) > 1:
+        return jax.vmap(function)(*batch)
+    return jax.tree.map(
+        lambda leaf: jnp.asarray(leaf)[None], function(*jax.tree.map(lambda leaf: leaf[0], batch))
+    )
 
 
 def _key(words: Array) -> Array:

@@ -108,7 +108,7 @@ def _is_ours(part: Any) -> bool:
         return all(map(_is_ours, part.values()))
     if isinstance(part, str | int | float | np.ndarray | np.generic | jax.Array | None):
         return True
-    if type(part) not in (tuple, list) and not getattr(part, "__module__", "").startswith("floraljax."):
+    if type(part) not in (tuple, list) and not str(getattr(part, "__module__", "")).startswith("floraljax."):
         # Libraries' state tuples hold arrays only, and their versions are part of the name.
         return isinstance(part, tuple) and all(map(_is_ours, part))
     if isinstance(part, tuple | list):

@@ -58,7 +58,7 @@ def _checks(series: np.ndarray) -> np.ndarray:
     if length % 2:
         ordered = np.sort(series.reshape(count, -1))
     tails = [split <= _quantile(ordered, p)[:, None, None] for p in (0.05, 0.95)]
-    bulk, low, high = _ess(np.concatenate([scores, *tails])).reshape(3, count)
+    bulk, low, high = split_ess(np.concatenate([scores, *tails])).reshape(3, count)
     found = np.stack([np.fmax(_rhat(scores), _rhat(folded)), bulk, np.minimum(low, high)])
     found[0, ordered[:, 0] == ordered[:, -1]] = np.nan
     return np.where(np.isnan(ordered[:, -1]), np.nan, found)
@@ -96,7 +96,7 @@ def _rhat(split: np.ndarray) -> np.ndarray:
     return np.sqrt(means.var(-1, ddof=1) / np.maximum(within, 0) + (length - 1) / length)
 
 
-def _ess(split: np.ndarray, lags: int = FIRST_LAGS) -> np.ndarray:
+def split_ess(split: np.ndarray, lags: int = FIRST_LAGS) -> np.ndarray:
     """Geyer's initial monotone sequence estimator, on autocorrelations pooled over chains."""
     count, chains, length = split.shape
     most = max((length - 3) // 2, 0)
@@ -114,7 +114,7 @@ def _ess(split: np.ndarray, lags: int = FIRST_LAGS) -> np.ndarray:
     size = chains * length
     ess = np.where(total < 1e-25, size, size / np.maximum(time, 1 / np.log10(size)))
     if reach < most and (unfinished := stop == reach).any():
-        ess[unfinished] = _ess(split[unfinished], length)
+        ess[unfinished] = split_ess(split[unfinished], length)
     return ess
 
 

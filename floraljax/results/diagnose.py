@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from floraljax.contracts import Case, Outcome, Variable
-from floraljax.results.convergence import MAX_RHAT, MIN_ESS, _ess
+from floraljax.results.convergence import MAX_RHAT, MIN_ESS, split_ess
 from floraljax.results.heidelberger import heidelberger
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _tests(chains: np.ndarray) -> tuple[float, ...]:
     sd, test = chains.std(ddof=1), heidelberger(chains)
     # This is ArviZ's error of the mean, without the second or two that importing ArviZ takes.
     half = chains.shape[1] // 2
-    relative = _ess(np.concatenate([chains[:, :half], chains[:, -half:]])[None] / sd)[0] ** -0.5
+    relative = split_ess(np.concatenate([chains[:, :half], chains[:, -half:]])[None] / sd)[0] ** -0.5
     return relative * sd, relative, test.stationary.mean(), test.precise.mean()
 
 

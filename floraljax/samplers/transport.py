@@ -23,7 +23,7 @@ KNEE = 2.0
 # Means under a standard normal, which keep the bend centred.
 MEAN_KNEE, MEAN_SQUARE_LEVEL = 2.22, 0.78
 # At most: the step of the centre in sds, and the factors by which a variance grows or shrinks.
-LONGEST_STEP = 12.0
+LONGEST_STEP = 300.0
 MOST_GROWTH, MOST_SHRINKAGE = 4.0, 400.0
 POINTS_PER_TERM = 3
 # A proposal a little too wide costs little; one too narrow traps chains in the tails.

@@ -34,9 +34,7 @@ def outcomes(name):
 
 
 @pytest.mark.parametrize("case", SMOOTH, ids=lambda case: case.label["target"])
-def test_converges_to_the_right_distribution(outcomes, name, case):
-    if name == "metropolis" and case is FAR and not outcomes[case].converged:
-        pytest.xfail("metropolis relies on the model's guess, and reports that it failed from one 150 sd off")
+def test_converges_to_the_right_distribution(outcomes, case):
     assert outcomes[case].converged
     assert_right(case, outcomes[case])
 
