@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from floraljax.special.logspace import LOG_HALF, Tails, floats, log1p, once
+from floraljax.special.logspace import LOG_HALF, Tails, floats, log1p, once, rows
 
 BLOCK = 8
 MAX_DEPTH = 4096
@@ -41,6 +41,7 @@ def beta_quantile(p: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
     return jnp.where(((p >= 0) & (p <= 1) & (a > 0) & (b > 0)), jnp.where(inside, x, p), jnp.nan)
 
 
+@jax.custom_jvp
 def log_beta(a: Array, b: Array) -> Array:
     """log B(a, b), by Stirling's series on shapes raised by 8.
 
@@ -58,6 +59,18 @@ def log_beta(a: Array, b: Array) -> Array:
         + series
         + log(2 * pi) / 2
     )
+
+
+@log_beta.defjvp
+def _log_beta_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """From the digamma function, which is far shorter than the derivative of the formula above."""
+    (a, b), (da, db) = primals, tangents
+    shapes = jnp.stack(jnp.broadcast_arrays(a, b, a + b))
+    _, series = jax.jvp(_stirling, (shapes + 8,), (jnp.ones_like(shapes),))
+    at_a, at_b, at_sum = rows(
+        jnp.log(shapes + 8) - 0.5 / (shapes + 8) + series - sum(1 / (shapes + k) for k in range(8))
+    )
+    return log_beta(a, b), (at_a - at_sum) * da + (at_b - at_sum) * db
 
 
 def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Tails:
