@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -74,9 +74,16 @@ def once[T](value: T) -> T:
     return lax.optimization_barrier(value)
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
 def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
     """The slices along a short axis. Unless their source is stored, XLA may not vectorise their users."""
     return jnp.unstack(once(value), axis=axis)
+
+
+@rows.defjvp
+def _rows_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, ...], ...]:
+    """Reverse mode joins the slices' cotangents, and they too must be stored first."""
+    return rows(primals[0], axis), tuple(map(once, jnp.unstack(once(tangents[0]), axis=axis)))
 
 
 def normal_cdf(z: Array) -> Array:
