@@ -57,7 +57,7 @@ def fit(
         "sampler": sampler if isinstance(sampler, str) else repr(sampler),
         "seed": int(seed),
         "effort": {name: int(value) for name, value in effort.items()},
-        "versions": _versions(),
+        "versions": versions(),
     }
     result = (resolve_name(KINDS[problem.kind][1]) if problem.kind in KINDS else Fit)(
         problem, cases, outcomes, settings
@@ -90,5 +90,5 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     return {name: version(name) for name in ("floraljax", "jax", "jaxlib", "numpy", "blackjax", "numpyro")}

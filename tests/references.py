@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def reference(name):
-    return pd.read_csv(Path(__file__).parent / "reference" / f"{name}.csv", float_precision="round_trip")
+    return pd.read_csv(Path(__file__).parent / "reference" / f"{name}.csv", engine="pyarrow")
 
 
 def error(value, right):

@@ -50,7 +50,7 @@ def _sampled(study: Study, posed: Sequence[Posed]) -> Iterator[Fit[Any]]:
     name = study["sampling"].get("sampler", posed[0].problem.default_sampler)
     cases = [replace(case, label={**case.label, **one.stream}) for one in posed for case in one.problem.cases]
     outcomes = iter(engine.sample(cases, samplers.resolve(name), seed=study["seed"], effort=study.effort))
-    settings = {"sampler": name, "seed": study["seed"], "effort": study.effort, "versions": api._versions()}
+    settings = {"sampler": name, "seed": study["seed"], "effort": study.effort, "versions": api.versions()}
     fit_class = resolve_name(api.KINDS[study["model"]][1])
     for problem, trials, _ in posed:
         yield fit_class(problem, problem.cases, [next(outcomes) for _ in trials], settings)

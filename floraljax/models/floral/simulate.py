@@ -60,7 +60,7 @@ def simulate(
     defaults to half of `tau_within`. Each visit is `missing` with that probability, and cover below `limit`
     is recorded as zero. The draws follow from `seed` and `land_use`.
     """
-    design = _design(family, sites, visits)
+    design = checked_design(family, sites, visits)
     count = len(design.groups)
     periods = (
         SEASONS.get(count, [f"p{n + 1}" for n in range(count)])
@@ -72,10 +72,11 @@ def simulate(
     if not isinstance(seed, Integral):
         raise InputError(f"seed must be a whole number, not {seed!r}.")
     missing, limit = (
-        _numbers(name, value, 1, 0, 1)[0] for name, value in [("missing", missing), ("limit", limit)]
+        checked_numbers(name, value, 1, 0, 1)[0] for name, value in [("missing", missing), ("limit", limit)]
     )
     truth = Parameters(
-        *_shapes(count, cover_mean, cover_mode, concentration), *_taus(design, tau_within, tau_between)
+        *checked_shapes(count, cover_mean, cover_mode, concentration),
+        *checked_taus(design, tau_within, tau_between),
     )
     words = random_words(seed, {"simulated": str(land_use)}, "cover")
     padded = design._replace(sites=max(32, 2 ** (design.sites - 1).bit_length()))
@@ -95,7 +96,7 @@ def _draw_from_words(design: Design, words: Array, truth: Parameters) -> Array:
     return draw_cover(design, jax.random.wrap_key_data(words[:2], impl="threefry2x32"), truth)
 
 
-def _design(family: str, sites: int, visits: Sequence[int]) -> Design:
+def checked_design(family: str, sites: int, visits: Sequence[int]) -> Design:
     groups = np.atleast_1d(visits)
     if not isinstance(sites, Integral) or not 1 <= sites <= MAX_SITES:
         raise InputError(f"sites must be a whole number from 1 to {MAX_SITES:,}, not {sites!r}.")
@@ -113,7 +114,7 @@ def _design(family: str, sites: int, visits: Sequence[int]) -> Design:
     return Design(copulas.get(family), tuple(groups.tolist()), int(sites))
 
 
-def _numbers(name: str, given: ArrayLike, count: int, low: float, high: float) -> np.ndarray:
+def checked_numbers(name: str, given: ArrayLike, count: int, low: float, high: float) -> np.ndarray:
     """`count` numbers, from `low` up to but not at `high`."""
     try:
         values = np.broadcast_to(np.asarray(given, float), count)
@@ -124,7 +125,7 @@ def _numbers(name: str, given: ArrayLike, count: int, low: float, high: float) -
     return values
 
 
-def _shapes(
+def checked_shapes(
     count: int, mean: ArrayLike | None, mode: ArrayLike | None, total: ArrayLike
 ) -> tuple[Array, Array]:
     if mean is not None and mode is not None:
@@ -132,21 +133,21 @@ def _shapes(
     margin, given = (
         (MARGINS["mean"], 0.04 if mean is None else mean) if mode is None else (MARGINS["mode"], mode)
     )
-    centre = _numbers(margin.centre, given, count, 0 if margin.floor else 1e-12, 1)
+    centre = checked_numbers(margin.centre, given, count, 0 if margin.floor else 1e-12, 1)
     return margin.shapes(
-        centre, _numbers("concentration", total, count, 2 * margin.floor or 1e-6, MAX_CONCENTRATION)
+        centre, checked_numbers("concentration", total, count, 2 * margin.floor or 1e-6, MAX_CONCENTRATION)
     )
 
 
-def _taus(design: Design, within: ArrayLike, between: float | None) -> tuple[np.ndarray, np.ndarray]:
+def checked_taus(design: Design, within: ArrayLike, between: float | None) -> tuple[np.ndarray, np.ndarray]:
     count, top = len(design.groups), design.family.max_tau
     if not top:
         return np.zeros(count), np.zeros(())
     if max(design.groups) == 1 and between is not None:
-        within = _numbers("tau_between", between, 1, 0, top)
-    taus = _numbers("tau_within", within, count, 0, top)
+        within = checked_numbers("tau_between", between, 1, 0, top)
+    taus = checked_numbers("tau_within", within, count, 0, top)
     lowest = taus.min()
-    outer = lowest / 2 if between is None else _numbers("tau_between", between, 1, 0, top)[0]
+    outer = lowest / 2 if between is None else checked_numbers("tau_between", between, 1, 0, top)[0]
     if outer > lowest and count > 1:
         raise InputError(f"tau_between ({outer:g}) cannot be above tau_within ({lowest:g}).")
     return taus, np.asarray(outer if count > 1 else lowest)

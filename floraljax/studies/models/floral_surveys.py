@@ -31,19 +31,19 @@ class Fieldwork:
 
     def __init__(self, cell: Mapping[str, Any]) -> None:
         self.cell = cell
-        self.design = simulate._design(cell["family"], cell["sites"], cell["visits"])
+        self.design = simulate.checked_design(cell["family"], cell["sites"], cell["visits"])
         count = len(self.design.groups)
         self.periods = tuple(simulate.SEASONS.get(count, [f"p{n + 1}" for n in range(count)]))
-        self.missing = simulate._numbers("missing", cell.get("missing", 0), 1, 0, 1)[0]
-        self.limit = max(float(simulate._numbers("limit", cell.get("limit", 0), 1, 0, 0.5)[0]), FLOOR)
+        self.missing = simulate.checked_numbers("missing", cell.get("missing", 0), 1, 0, 1)[0]
+        self.limit = max(float(simulate.checked_numbers("limit", cell.get("limit", 0), 1, 0, 0.5)[0]), FLOOR)
         self.edges = _edges(cell.get("classes", "none"))
 
     def stated_truth(self) -> Parameters:
         cell, count = self.cell, len(self.periods)
-        shapes = simulate._shapes(
+        shapes = simulate.checked_shapes(
             count, cell.get("cover_mean"), cell.get("cover_mode"), cell["concentration"]
         )
-        taus: Any = simulate._taus(self.design, cell["tau_within"], cell.get("tau_between"))
+        taus: Any = simulate.checked_taus(self.design, cell["tau_within"], cell.get("tau_between"))
         return Parameters(*shapes, *taus)
 
     def draw(
