@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from floraljax.errors import ConvergenceWarning, InputError, PriorWarning
+from floraljax.files import replacing
 from floraljax.samplers import SAMPLERS
 
 if TYPE_CHECKING:
@@ -88,6 +89,21 @@ def output_folder(out: Path | None, name: str, overwrite: bool, files: Iterable[
             f"{out} already holds {', '.join(present)}. Choose another --out, or add --overwrite."
         )
     return out
+
+
+def protect_inputs(inputs: Iterable[str | Path | None], folder: Path, files: Iterable[str]) -> None:
+    read = {Path(path).resolve() for path in inputs if path}
+    if clash := read & {(folder / file).resolve() for file in files}:
+        raise InputError(f"The results would replace their own input, {clash.pop()}. Choose another --out.")
+
+
+def save_fit(fit: Fit[Any], folder: Path, files: Iterable[str]) -> None:
+    """Write the draws, from which all else follows, and the notes. No `files` of an earlier fit stay."""
+    fit.save(folder / "fit.nc")
+    for file in set(files) - {"fit.nc"}:
+        (folder / file).unlink(missing_ok=True)
+    with replacing(folder / "notes.txt") as scratch:
+        scratch.write_text("".join(f"{note}\n" for note in fit.notes), encoding="utf-8")
 
 
 @contextmanager

@@ -10,8 +10,6 @@ import click
 
 from floraljax.cli import common
 from floraljax.cli.sheet_options import chosen, sheet_options
-from floraljax.errors import InputError
-from floraljax.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,9 +70,7 @@ def fit(visits: Path, **given: Any) -> None:
 def run(visits: Path, name: str, sheet: dict[str, Any], given: dict[str, Any]) -> None:
     """Fit a survey under the `given` options, write the results and show them."""
     folder = common.output_folder(given["out"], name, given["overwrite"], FILES)
-    inputs = [Path(path) for path in (visits, given["experts"], sheet.get("classes")) if path]
-    if clash := {path.resolve() for path in inputs} & {(folder / file).resolve() for file in FILES}:
-        raise InputError(f"The results would replace their own input, {clash.pop()}. Choose another --out.")
+    common.protect_inputs((visits, given["experts"], sheet.get("classes")), folder, FILES)
     from floraljax.models.floral.problem import floral_cover
 
     plain = (
@@ -111,15 +107,10 @@ def _tables(result: FloralFit) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _write(result: FloralFit, folder: Path, report: bool) -> None:
-    """The draws go first, as all else follows from them. No file of an earlier fit stays beside them."""
     from floraljax.report import write_report
     from floraljax.tables import write_csv
 
-    result.save(folder / "fit.nc")
-    for file in set(FILES) - {"fit.nc"}:
-        (folder / file).unlink(missing_ok=True)
-    with replacing(folder / "notes.txt") as scratch:
-        scratch.write_text("".join(f"{note}\n" for note in result.notes), encoding="utf-8")
+    common.save_fit(result, folder, FILES)
     with common.progress_bar("Comparing families and writing the results") as advance:
         for name, table in _tables(result):
             write_csv(table, folder / f"{name}.csv")

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from floraljax.cli import common
-from floraljax.errors import InputError
-from floraljax.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,8 +94,7 @@ def occupancy(**given: Any) -> None:
         given["out"], f"{given['detections'].stem}-occupancy", given["overwrite"], FILES
     )
     inputs = {Path(given[name]).resolve() for name in INPUTS if isinstance(given[name], str | Path)}
-    if clash := inputs & {(folder / file).resolve() for file in FILES}:
-        raise InputError(f"The results would replace their own input, {clash.pop()}. Choose another --out.")
+    common.protect_inputs(inputs, folder, FILES)
     from floraljax.analysis.occupancy.prediction import read_new
     from floraljax.models.occupancy.problem import occupancy as read
 
@@ -123,16 +120,11 @@ def run_demo(given: dict[str, Any]) -> None:
 
 
 def _run(problem: Occupancy, folder: Path, given: dict[str, Any], new: Path | None) -> None:
-    """The draws are written first, since all else can be made from them."""
     from floraljax.report import write_report
     from floraljax.tables import write_csv
 
     result = common.run_fit(problem, given)
-    result.save(folder / "fit.nc")
-    for file in set(FILES) - {"fit.nc"}:
-        (folder / file).unlink(missing_ok=True)
-    with replacing(folder / "notes.txt") as scratch:
-        scratch.write_text("".join(f"{note}\n" for note in result.notes), encoding="utf-8")
+    common.save_fit(result, folder, FILES)
     with common.progress_bar("Writing the results") as advance:
         for name, method in TABLES.items():
             write_csv(getattr(result, method)(), folder / f"{name}.csv")

@@ -21,6 +21,10 @@ class Layout:
     chains: int
     window: int
 
+    @property
+    def cpu_options(self) -> dict[str, Any]:
+        return getattr(self.model, "cpu_options", {})
+
 
 def start(layout: Layout, streams: Array, data: PyTree, guess: Guess) -> PyTree:
     """Each case's first state. `streams` holds four random words per case."""

@@ -1,8 +1,9 @@
 """Where work runs: threads over the processor's cores, or batches over the GPUs."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 
@@ -47,8 +48,7 @@ def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     stop = threading.Event()
 
     def work(item: T, device: Any) -> R:
-        _worker.stop = stop
-        with jax.default_device(device):
+        with one_thread(stop), jax.default_device(device):
             return function(item)
 
     with ThreadPoolExecutor(max(cores(), len(devices()))) as pool:
@@ -56,6 +56,16 @@ def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             return list(pool.map(work, items, cycle(devices())))
         finally:
             stop.set()
+
+
+@contextmanager
+def one_thread(stop: threading.Event | None = None) -> Iterator[None]:
+    """Keep work on this thread, for a caller that has its own pool. Setting `stop` ends the work."""
+    _worker.stop = stop or threading.Event()
+    try:
+        yield
+    finally:
+        del _worker.stop
 
 
 def check_stop() -> None:

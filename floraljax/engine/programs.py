@@ -27,7 +27,8 @@ from floraljax.files import replacing
 
 CACHE_BYTES = 2**30
 PROGRAMS_IN_MEMORY = 256
-# LLVM's first level still vectorises. The higher ones take twice as long, and run no faster here.
+# LLVM's first level still vectorises. The higher ones take twice as long, and run floral models no faster.
+# A model or other static argument can override these with `cpu_options`.
 CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1}
 
 
@@ -85,7 +86,8 @@ class _Slot:
             # A damaged, foreign or missing entry only costs a compilation.
             with suppress(Exception):
                 return _read(path, self.device)
-        options = CPU_OPTIONS if self.device.platform == "cpu" else None
+        own = getattr(self.static, "cpu_options", {})
+        options = CPU_OPTIONS | own if self.device.platform == "cpu" else None
         compiled = jax.jit(partial(self.function, self.static)).lower(*args).compile(options)
         if ours:
             with suppress(Exception):

@@ -73,6 +73,11 @@ class OccupancyModel:
     augmented: bool
 
     @property
+    def cpu_options(self) -> dict[str, int]:
+        """Its fits run long enough to repay LLVM's full optimisation."""
+        return {"xla_backend_optimization_level": 3}
+
+    @property
     def dim(self) -> int:
         spreads = sum(len(one.names) + len(one.pairs) for one in self.covariances)
         return len(self.fixed) + spreads + 2 * self.augmented + sum(map(prod, self.shapes))

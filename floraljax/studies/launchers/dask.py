@@ -14,6 +14,7 @@ from typing import Any
 import jax
 
 from floraljax import engine
+from floraljax.engine.placement import one_thread
 from floraljax.errors import InputError
 from floraljax.studies import shards
 from floraljax.studies.folder import Folder
@@ -97,7 +98,5 @@ def _claim() -> tuple[Any, Any]:
 def _work(wanted: str, study: bytes, *place: int) -> bytes:
     if version("floraljax") != wanted:
         raise InputError(f"A worker has floraljax {version('floraljax')}. Install {wanted} on every worker.")
-    # Dask decides how many threads work, and a task of `spread` keeps to its one.
-    tasks = [lambda: shards.compute(pickle.loads(study), Shard(*place)), bytes]
-    with jax.default_device(own_device()):
-        return engine.spread(lambda task: task(), tasks)[0]
+    with one_thread(), jax.default_device(own_device()):  # Dask decides how many threads work.
+        return shards.compute(pickle.loads(study), Shard(*place))
