@@ -7,7 +7,7 @@ weighted nodes in whichever of three ways is most accurate at that point:
 - Gauss quadrature of the derivative in t, which is positive;
 - the same in h(t), where t is too near the link's singularity but the outer copula is still smooth.
 
-Intervals are split widest first, and k of them cost about 2^k nodes whichever ways are chosen.
+Intervals are split widest first, and each multiplies the nodes by 2 or 3 whichever way is chosen.
 """
 
 from functools import partial
@@ -25,7 +25,7 @@ from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_s
 
 LOG_ROUNDING = log(1e-15)
 # After this many differences rounding has grown so much that only a finer rule can take over from them.
-TWO_POINT_SPLITS = 6
+TWO_POINT_SPLITS = 5
 
 
 class Gauss(NamedTuple):
