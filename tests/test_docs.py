@@ -27,4 +27,4 @@ def test_links(page):
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)), {})
-    assert "cover_mean" in capsys.readouterr().out
+    assert "ess_tail" in capsys.readouterr().out

@@ -47,7 +47,7 @@ class Gauss(NamedTuple):
         return short & ((excess < 0) | (short & (excess < log_loss_before))[:1])
 
 
-TWO_POINT = Gauss((0.5 - 12**-0.5, 0.5 + 12**-0.5), (1 / 2, 1 / 2), 4320, 0.3)
+TWO_POINT = Gauss((0.5 - 12**-0.5, 0.5 + 12**-0.5), (1 / 2, 1 / 2), 4320, 0.2)
 THREE_POINT = Gauss((0.5 - 0.15**0.5, 0.5 + 0.15**0.5, 0.5), (5 / 18, 5 / 18, 8 / 18), 2016000, 1.2)
 
 
