@@ -16,6 +16,7 @@ import baseline
 import jax
 import numpy as np
 import pandas as pd
+import psutil
 import stan
 from surveys import varied
 from timing import cli, empty_cache, least_ess, show, timed
@@ -93,9 +94,8 @@ def _nanoseconds(function: Any, x: np.ndarray, *shapes: np.ndarray) -> float:
 
     with jax.enable_x64(True):
         compiled = jax.jit(loop).lower(x, *shapes).compile(CPU_OPTIONS)
-        return (
-            min(timed(lambda: compiled(x, *shapes).block_until_ready())[1] for _ in range(5)) * 1e7 / x.size
-        )
+        _, seconds = timed(lambda: [compiled(x, *shapes).block_until_ready() for _ in range(10)])
+    return seconds * 1e6 / x.size
 
 
 def plot(results: list[Result], path: Path) -> None:
@@ -115,9 +115,14 @@ def plot(results: list[Result], path: Path) -> None:
 
 
 def main(given: argparse.Namespace, scratch: Path) -> None:
+    # On one core, no sampler pays for threads that wait. Stan's compiler and the demo get them all.
+    process = psutil.Process()
+    cores = process.cpu_affinity()
+    process.cpu_affinity(cores[:1])
     table = varied(given.surveys, given.seed)
     results = [plain_jax(as_array(table), given.seed), ours("floraljax, Clayton", table, given.seed)]
     if given.cmdstan:
+        process.cpu_affinity(cores)
         compiling = stan.build(given.cmdstan, scratch)
         ess, cpu, wall = np.mean(
             [stan.sample(scratch, y, given.seed) for y in as_array(table)[:STAN_SURVEYS]], 0
@@ -126,6 +131,7 @@ def main(given: argparse.Namespace, scratch: Path) -> None:
         with empty_cache() as folder:
             demo = cli("demo", "--no-report", folder=folder)
         print(f"Stan compiles in {compiling:.1f} s and fits in {wall:.1f} s. The demo takes {demo:.1f} s.\n")
+        process.cpu_affinity(cores[:1])
     plain, clayton = results[-2:]
     results += variants(given.surveys, given.seed, table)
     show(
