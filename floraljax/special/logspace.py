@@ -81,7 +81,7 @@ def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
 
 
 @rows.defjvp
-def _rows_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, ...], ...]:
+def _rows_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
     """Reverse mode joins the slices' cotangents, and they too must be stored first."""
     return rows(primals[0], axis), tuple(map(once, jnp.unstack(once(tangents[0]), axis=axis)))
 
