@@ -100,7 +100,7 @@ def write_results(
     with progress_bar("Writing the results") as advance, scratch_in(destination.nearby) as scratch:
         fit.save(scratch / "fit.nc")
         with replacing(scratch / "notes.txt") as notes:
-            notes.write_text("".join(f"{note}\n" for note in fit.notes), encoding="utf-8")
+            notes.write_text(_notes_text(fit), encoding="utf-8")
         for name, make in tables.items():
             made[name] = make()
             write_csv(made[name], scratch / f"{name}.csv")
@@ -110,6 +110,17 @@ def write_results(
             with interrupts.ending(f"All but the report is in {plain(folder)}"):
                 write_report(fit, folder / "report.html", overwrite=destination.overwrite)
     return folder, made
+
+
+def _headed_notes(fit: Fit[Any]) -> dict[str, list[str]]:
+    """The fit's notes by heading, so that no doubt is lost among the bookkeeping."""
+    sections = {"Doubts": fit.cautions, "Notes": fit.remarks}
+    return {heading: notes for heading, notes in sections.items() if notes}
+
+
+def _notes_text(fit: Fit[Any]) -> str:
+    sections = ([f"{heading}:", *notes, ""] for heading, notes in _headed_notes(fit).items())
+    return "\n".join("\n".join(lines) for lines in sections)
 
 
 @contextmanager
@@ -153,12 +164,12 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def finish(fit: Fit[Any], folder: Path, most_notes: int = 12) -> None:
     """Print the fit's notes and where its results are, and exit with status 3 if it did not converge."""
-    notes = fit.notes
-    click.echo()
-    for note in notes[:most_notes]:
-        click.echo(click.wrap_text(plain(note), 110, "- ", "  "))
-    if notes[most_notes:]:
-        click.echo(f"- {len(notes) - most_notes} more notes are with the results.")
-    click.echo(f"Results are in {plain(folder)}")
+    for heading, notes in _headed_notes(fit).items():
+        click.secho(f"\n{heading}:", bold=True)
+        for note in notes[:most_notes]:
+            click.echo(click.wrap_text(plain(note), 110, "- ", "  "))
+        if notes[most_notes:]:
+            click.echo(f"- {len(notes) - most_notes} more are in notes.txt.")
+    click.echo(f"\nResults are in {plain(folder)}")
     if not fit.converged:
         raise click.exceptions.Exit(NOT_CONVERGED)

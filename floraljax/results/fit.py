@@ -61,9 +61,24 @@ class Fit[P: Problem]:
         return []
 
     @property
+    def failed_checks(self) -> list[str]:
+        """The notes that say where the data are unlike those that the fitted model gives."""
+        return []
+
+    @property
+    def remarks(self) -> list[str]:
+        """The notes that keep the books: what was read, summed or assumed."""
+        return []
+
+    @property
+    def cautions(self) -> list[str]:
+        """Every reason to doubt the results, the gravest first."""
+        return [*self.sampling_notes, *self.doubts, *self.failed_checks]
+
+    @property
     def notes(self) -> list[str]:
-        """What a reader of the results must know, in sentences."""
-        return self.sampling_notes
+        """What a reader of the results must know, in sentences: the `cautions`, then the `remarks`."""
+        return [*self.cautions, *self.remarks]
 
     @property
     def sampling_notes(self) -> list[str]:
