@@ -11,6 +11,7 @@ import click
 
 from floraljax.cli.common import plain, show_table
 from floraljax.extras import install_command
+from floraljax.files import nearest_existing
 
 PACKAGES = ("floraljax", "jax", "jaxlib", "blackjax", "numpyro", "arviz-stats", "distributed", "submitit")
 CUDA_PLUGINS = ("jax-cuda13-plugin", "jax-cuda12-plugin")
@@ -24,6 +25,7 @@ def doctor() -> None:
     The exit status is 1 if JAX finds no device at all.
     """
     from floraljax.engine.placement import cores, devices
+    from floraljax.stamp import stamp
 
     try:
         found, failure = devices(), None
@@ -32,6 +34,7 @@ def doctor() -> None:
     rows = [
         ("Python", platform.python_version()),
         *((name, _installed(name)) for name in PACKAGES),
+        ("Source", stamp()["source"]),
         ("Cores", cores()),
         *(("Device", f"{device.platform} {device.id}: {device.device_kind}") for device in found),
         ("Cache", _cache()),
@@ -51,16 +54,21 @@ def _installed(name: str) -> str:
 
 
 def _cache() -> str:
-    from floraljax.engine.programs import CACHE_BYTES, cache_folder
+    from floraljax.engine import cache, privacy, processor
 
-    folder = cache_folder()
+    if not privacy.CAN_CHECK:
+        return "none, as who may write to a folder cannot be checked on this system"
+    if processor.features() is None:
+        return "none, as this processor's features are unknown"
+    folder = cache.folder()
     try:
-        nearest = next(path for path in (folder, *folder.parents) if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
-        sizes = [path.stat().st_size for path in folder.glob("*") if path.is_file()]
+        if reason := privacy.exposure(folder):
+            return f"{folder} is not used, as {reason}. Set FLORALJAX_CACHE to a private folder."
+        tempfile.TemporaryFile(dir=nearest_existing(folder)).close()
     except OSError as error:
         return f"{folder} cannot be written ({error.strerror}), so no program is kept. Set FLORALJAX_CACHE."
-    return f"{folder}: {len(sizes)} programs, {sum(sizes) >> 20} of {CACHE_BYTES >> 20} MB"
+    sizes = [entry.size for entry in cache.entries()]
+    return f"{folder}: {len(sizes)} programs, {sum(sizes) >> 20} of {cache.MAX_BYTES >> 20} MB"
 
 
 def _has_nvidia_driver() -> bool:

@@ -1,31 +1,26 @@
-"""Compiled programs, kept in memory and on disk.
+"""Compiling a function once for each shape of its arguments, and keeping the program in memory and on disk.
 
 JAX's own disk cache is global state, and a hit in it still pays for tracing and lowering, which is half of
-the cost here. So we store whole executables, under a name that covers all that they depend on.
+the cost here. So we put whole executables in our own `cache`, under a key that covers all they depend on.
 """
 
-import hashlib
+import functools
 import os
 import pickle
-import platform
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 from jax.experimental import serialize_executable
 
 from floraljax.contracts import PyTree
-from floraljax.files import replacing
+from floraljax.engine import cache, processor
+from floraljax.stamp import covers, stamp
 
-CACHE_BYTES = 2**30
 PROGRAMS_IN_MEMORY = 256
 # LLVM's first level still vectorises. The higher ones take twice as long, and run floral models no faster.
 # The cores take a case each, so a program's own steps are scheduled in a row, and leave no thread spinning.
@@ -35,6 +30,7 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+TRACING_SETTINGS = ("jax_default_prng_impl", "jax_threefry_partitionable", "jax_default_matmul_precision")
 _CHOLESKY = jax.jit(jax.numpy.linalg.cholesky)
 
 
@@ -64,11 +60,6 @@ def current_device() -> Any:
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
-def cache_folder() -> Path:
-    """Where compiled programs are stored. Whoever can write to it can run code, so it is private."""
-    return Path(os.environ.get("FLORALJAX_CACHE") or platformdirs.user_cache_dir("floraljax")) / "programs"
-
-
 class _Slot:
     """One program. Threads that want it at once wait for a single compilation."""
 
@@ -85,27 +76,28 @@ class _Slot:
         return self.compiled
 
     def _load_or_compile(self, args: PyTree) -> Any:
-        ours = _is_ours((self.function, self.static, args))
-        name = hashlib.sha256(f"{_environment(self.device.device_kind)} {self.name}".encode()).hexdigest()
-        path = cache_folder() / name
-        if ours:
-            # A damaged, foreign or missing entry only costs a compilation.
-            with suppress(Exception):
-                return _read(path, self.device)
-        own = getattr(self.static, "cpu_options", {})
-        options = CPU_OPTIONS | own if self.device.platform == "cpu" else None
-        lowered = jax.jit(partial(self.function, self.static)).lower(*args)
-        try:
-            compiled = lowered.compile(options)
-        except jax.errors.JaxRuntimeError:  # XLA drops options without notice, and ours only tune it.
-            compiled = lowered.compile()
-        if ours:
-            with suppress(Exception):
-                _write(path, compiled)
+        if processor.features() is None or not _is_ours((self.function, self.static, args)):
+            return self._compile(args)
+        key = f"{_environment(self.device)} {self.name}"
+        if (stored := cache.get(key)) is not None:
+            with suppress(Exception):  # A program that XLA will not load only costs a compilation.
+                return _deserialize(stored, self.device)
+        compiled = self._compile(args)
+        with suppress(Exception):  # Not every program can be serialised.
+            cache.put(key, pickle.dumps(serialize_executable.serialize(compiled)))
         return compiled
 
+    def _compile(self, args: PyTree) -> Any:
+        own = getattr(self.static, "cpu_options", {})
+        options = CPU_OPTIONS | own if self.device.platform == "cpu" else None
+        lowered = jax.jit(functools.partial(self.function, self.static)).lower(*args)
+        try:
+            return lowered.compile(options)
+        except jax.errors.JaxRuntimeError:  # XLA drops options without notice, and ours only tune it.
+            return lowered.compile()
 
-_slots = lru_cache(PROGRAMS_IN_MEMORY)(_Slot)
+
+_slots = functools.lru_cache(PROGRAMS_IN_MEMORY)(_Slot)
 _slots_lock = threading.Lock()
 
 
@@ -115,13 +107,13 @@ def _slot(*identity: Any) -> _Slot:
 
 
 def _is_ours(part: Any) -> bool:
-    """Whether all the code behind `part` is in this package. Users' code can change under the same name."""
+    """Whether the stamp covers all the code behind `part`. Users' code can change under the same name."""
     if isinstance(part, dict):
         return all(map(_is_ours, part.values()))
     if isinstance(part, str | int | float | np.ndarray | np.generic | jax.Array | None):
         return True
-    if type(part) not in (tuple, list) and not str(getattr(part, "__module__", "")).startswith("floraljax."):
-        # Libraries' state tuples hold arrays only, and their versions are part of the name.
+    if type(part) not in (tuple, list) and not covers(str(getattr(part, "__module__", ""))):
+        # Libraries' state tuples hold arrays only, and their versions are part of the key.
         return isinstance(part, tuple) and all(map(_is_ours, part))
     if isinstance(part, tuple | list):
         return all(map(_is_ours, part))
@@ -130,51 +122,21 @@ def _is_ours(part: Any) -> bool:
     return all(map(_is_ours, vars(part).values()))
 
 
-@cache
-def _environment(device_kind: str) -> str:
-    """Our source, the libraries that trace and compile it, and the processor that it is compiled for."""
-    source = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source.update(path.read_bytes())
-    libraries = [version(name) for name in ("jax", "jaxlib", "blackjax", "numpyro", "optax")]
-    processor = np.show_config(mode="dicts")["SIMD Extensions"], platform.machine()
-    flags = os.environ.get("XLA_FLAGS"), jax.config.jax_default_prng_impl
-    return repr((source.hexdigest(), libraries, sys.version, processor, device_kind, flags))
+def _environment(device: Any) -> str:
+    """The code that traces and compiles a program, its settings, and the hardware that it is compiled for."""
+    hardware = processor.features(), device.device_kind, device.client.platform_version
+    settings = [getattr(jax.config, name, None) for name in TRACING_SETTINGS]
+    return repr((stamp(), sys.version, hardware, os.environ.get("XLA_FLAGS"), settings))
 
 
-def _is_private(folder: Path) -> bool:
-    status = folder.stat()
-    return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
-
-
-@cache
+@functools.cache
 def _link_lapack() -> None:
     """JAX 0.11 finds LAPACK only as it lowers a call to it. Until then, a stored program with one crashes."""
     _CHOLESKY.trace(np.eye(1, dtype=np.float32)).lower(lowering_platforms=("cpu",))
 
 
-def _read(path: Path, device: Any) -> Any:
-    stored = path.read_bytes()
-    digest, payload = stored[:32], stored[32:]
-    if not _is_private(path.parent) or hashlib.sha256(payload).digest() != digest:
-        raise OSError(f"{path} cannot be trusted")
-    code, inputs, outputs = pickle.loads(payload)
+def _deserialize(stored: bytes, device: Any) -> Any:
+    code, inputs, outputs = pickle.loads(stored)
     if jax.__version_info__ < (0, 12, 2):
         _link_lapack()
-    compiled = serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
-    with suppress(OSError):
-        path.touch()
-    return compiled
-
-
-def _write(path: Path, compiled: Any) -> None:
-    """Store a program, and drop those unused for longest once the folder is over its cap."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    payload = pickle.dumps(serialize_executable.serialize(compiled))
-    with replacing(path) as scratch:
-        scratch.write_bytes(hashlib.sha256(payload).digest() + payload)
-    room = CACHE_BYTES
-    for entry in sorted(path.parent.iterdir(), key=lambda entry: -entry.stat().st_mtime):
-        room -= entry.stat().st_size
-        if room < 0:
-            entry.unlink()
+    return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import floraljax as fj
 from floraljax import extras
 from floraljax.cli import doctor, main
-from floraljax.engine import placement
+from floraljax.engine import cache, placement
 
 TESTS = Path(__file__).parents[1]
 
@@ -44,8 +44,8 @@ def unused_gpu(tmp_path, monkeypatch):
 def test_doctor_shows_versions_devices_and_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("FLORALJAX_CACHE", str(tmp_path))
     monkeypatch.setattr(doctor, "_has_nvidia_driver", lambda: False)
-    (tmp_path / "programs").mkdir(0o700)
-    (tmp_path / "programs" / "one").write_bytes(bytes(3 << 20))
+    cache.put("one", bytes(3 << 20))
+    (tmp_path / "programs" / "the user's own").write_bytes(bytes(1 << 20))
     found = dict(line.split(maxsplit=1) for line in run("doctor").splitlines())
     assert (found["floraljax"], found["jax"]) == (fj.__version__, jax.__version__)
     assert found["Device"].endswith(jax.local_devices()[-1].device_kind)
@@ -57,6 +57,13 @@ def test_doctor_says_when_the_cache_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("FLORALJAX_CACHE", str(tmp_path / "file"))
     assert "cannot be written" in run("doctor")
+
+
+def test_doctor_names_the_folder_that_exposes_the_cache(tmp_path, monkeypatch):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared").chmod(0o777)
+    monkeypatch.setenv("FLORALJAX_CACHE", str(tmp_path / "shared" / "mine"))
+    assert f"is not used, as others can write to {tmp_path / 'shared'}." in run("doctor")
 
 
 def test_doctor_gives_the_command_for_an_unused_gpu(unused_gpu, monkeypatch):

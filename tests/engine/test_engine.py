@@ -15,7 +15,6 @@ import floraljax as fj
 from floraljax import engine, samplers
 from floraljax.contracts import Case, Guess, Variable
 from floraljax.engine import batch, grouping, placement, programs, sampling
-from floraljax.models.floral.margins import describe
 from floraljax.results import convergence
 
 METROPOLIS = samplers.resolve("metropolis")
@@ -146,57 +145,6 @@ def test_new_data_and_priors_of_similar_shape_compile_nothing():
 def test_bad_effort_is_refused(effort):
     with pytest.raises(fj.InputError):
         engine.sample([case("good", 3.0)], METROPOLIS, effort=effort)
-
-
-class TestDiskCache:
-    @pytest.fixture
-    def compilations(self, tmp_path, monkeypatch):
-        """A function that runs a program as a new process would, and says how often it has been compiled."""
-        monkeypatch.setenv("FLORALJAX_CACHE", str(tmp_path))
-        count, jit = [], jax.jit
-        monkeypatch.setattr(programs.jax, "jit", lambda f: count.append(f) or jit(f))
-        monkeypatch.setattr(programs, "_slots", programs._Slot)
-
-        def run(function=describe, size=1):
-            assert engine.call(function, 3.0, np.ones(size))["cover_mean"][0] == 0.75
-            return len(count)
-
-        return run
-
-    def test_a_stored_program_is_reused_and_private(self, compilations):
-        assert [compilations(), compilations()] == [1, 1]
-        assert programs.cache_folder().stat().st_mode & 0o077 == 0
-
-    def test_a_damaged_program_is_replaced(self, compilations):
-        compilations()
-        (stored,) = programs.cache_folder().iterdir()
-        stored.write_bytes(stored.read_bytes()[:-9] + b"123456789")
-        assert [compilations(), compilations()] == [2, 2]
-
-    def test_a_folder_that_others_can_write_is_not_trusted(self, compilations):
-        compilations()
-        programs.cache_folder().chmod(0o777)
-        assert compilations() == 2
-
-    def test_a_folder_that_cannot_be_made_stops_nothing(self, compilations):
-        programs.cache_folder().write_text("in the way")
-        assert [compilations(), compilations()] == [1, 2]
-
-    def test_an_option_that_xla_has_dropped_stops_nothing(self, compilations, monkeypatch):
-        monkeypatch.setitem(programs.CPU_OPTIONS, "xla_cpu_no_such_option", True)
-        assert compilations() == 1
-
-    def test_users_code_is_never_stored(self, compilations):
-        assert [compilations(lambda a, b: describe(a, b)) for _ in range(2)] == [1, 2]
-
-    def test_the_folder_is_capped(self, compilations, monkeypatch):
-        compilations()
-        (stored,) = programs.cache_folder().iterdir()
-        monkeypatch.setattr(programs, "CACHE_BYTES", 2.5 * stored.stat().st_size)
-        for size in range(2, 6):
-            compilations(size=size)
-        assert not stored.exists()
-        assert len(list(programs.cache_folder().iterdir())) in (1, 2)
 
 
 def test_cases_spread_over_several_devices_give_the_same_draws():

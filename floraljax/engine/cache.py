@@ -1,0 +1,109 @@
+"""The folder of stored programs. It holds bytes by key, and knows nothing of compiling.
+
+An entry is a file named after its key's digest. It starts with a line that repeats that name, by which it is
+told from any other file in the folder. A checksum and the content follow.
+"""
+
+import hashlib
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from floraljax.engine import privacy
+from floraljax.errors import checked_path
+from floraljax.files import replacing
+
+MAX_BYTES = 2**30
+_NAME = re.compile(r"[0-9a-f]{64}\.program")
+
+
+class Entry(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
+
+
+def folder() -> Path:
+    chosen = os.environ.get("FLORALJAX_CACHE") or platformdirs.user_cache_dir("floraljax")
+    return checked_path("FLORALJAX_CACHE", chosen).absolute() / "programs"
+
+
+def get(key: str) -> bytes | None:
+    """What was stored under `key`, if it is intact and nobody else could have put it there."""
+    try:
+        path = _path(key)
+        # The file is looked at first. Were the folder still absent, someone could make it after its check.
+        status = path.lstat()
+        if privacy.exposure(path.parent) or not privacy.is_private_file(status):
+            return None
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[len(_header(path, b"")) :]
+    if not stored.startswith(_header(path, content)):
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return content
+
+
+def put(key: str, content: bytes) -> None:
+    """Store `content`, and make room for it. A folder that is full, read-only or exposed stores nothing."""
+    with suppress(OSError):
+        path = _path(key)
+        if not _make_private(path.parent):
+            return
+        with replacing(path) as scratch:
+            scratch.touch(mode=0o600)
+            scratch.write_bytes(_header(path, content) + content)
+        _drop_least_used()
+
+
+def entries() -> list[Entry]:
+    """The files that `put` wrote, from the most recently used. No other file is ever counted or removed."""
+    found = []
+    for path in folder().glob("*.program"):
+        with suppress(OSError):  # Another process may have removed it.
+            status = path.lstat()
+            if _NAME.fullmatch(path.name) and privacy.is_private_file(status) and _has_label(path):
+                found.append(Entry(status.st_mtime, status.st_size, path))
+    return sorted(found, reverse=True)
+
+
+def _drop_least_used() -> None:
+    room = MAX_BYTES
+    for entry in entries():
+        room -= entry.size
+        if room < 0:
+            entry.path.unlink(missing_ok=True)
+
+
+def _make_private(place: Path) -> bool:
+    """Create `place` and its missing parents for this user alone, and say whether it is then private."""
+    if privacy.exposure(place):
+        return False
+    for step in (*reversed(place.parents), place):
+        if not step.exists():
+            step.mkdir(mode=0o700, exist_ok=True)
+    return privacy.exposure(place) is None
+
+
+def _path(key: str) -> Path:
+    return folder() / f"{hashlib.sha256(key.encode()).hexdigest()}.program"
+
+
+def _label(path: Path) -> bytes:
+    return f"floraljax {path.name}\n".encode()
+
+
+def _has_label(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_label(path))) == _label(path)
+
+
+def _header(path: Path, content: bytes) -> bytes:
+    return _label(path) + hashlib.sha256(content).digest()
