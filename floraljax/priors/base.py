@@ -7,16 +7,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass
+from inspect import signature
 from typing import Any, ClassVar, dataclass_transform
 
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from floraljax.errors import InputError, check_choice
 
 PRIORS: dict[str, type[Prior]] = {}
+# Other names that users type. Each gives one of `PRIORS`, which is then written under its own name.
+SHORTHANDS: dict[str, Callable[..., Prior]] = {}
 
 
 class Prior:
@@ -40,6 +44,14 @@ class Prior:
     def log_density(self, value: Array) -> Array:
         raise NotImplementedError
 
+    def logpdf(self, values: ArrayLike) -> np.ndarray:
+        """`log_density` as a NumPy array in float64, whatever JAX's settings. Off the support it is -inf."""
+        values, (lower, upper) = np.asarray(values, float), self.support
+        with jax.enable_x64(True):
+            density = np.asarray(_log_density(jax.tree.map(np.float64, self), values))
+        outside = (values < lower) | (values > upper) | np.isinf(values)
+        return np.select([np.isnan(values), outside], [np.nan, -np.inf], density)
+
     def quantile(self, p: Any) -> Any:
         raise NotImplementedError
 
@@ -54,8 +66,38 @@ class Prior:
             raise InputError(f"In the prior {self}, the lower end must be below the upper end.")
 
     def __str__(self) -> str:
+        """Text from which `parse` gives back this prior, to the last digit."""
         numbers = (repr(float(n)).removesuffix(".0") for n in astuple(self))  # type: ignore[call-overload]
         return f"{self.name}({', '.join(numbers)})"
+
+
+class SpecialCase(Prior):
+    """A prior that is another one with particular numbers, as the exponential is a gamma of shape 1."""
+
+    @property
+    def general(self) -> Prior:
+        raise NotImplementedError
+
+    @property
+    def support(self) -> tuple[Any, Any]:
+        return self.general.support
+
+    def transform(self, z: Array) -> tuple[Array, Array]:
+        return self.general.transform(z)
+
+    def position(self, value: Any) -> Any:
+        return self.general.position(value)
+
+    def log_density(self, value: Array) -> Array:
+        return self.general.log_density(value)
+
+    def quantile(self, p: Any) -> Any:
+        return self.general.quantile(p)
+
+
+@jax.jit
+def _log_density(prior: Prior, values: Array) -> Array:
+    return prior.log_density(values)
 
 
 @dataclass_transform(frozen_default=True)
@@ -76,13 +118,16 @@ def parse(given: str | Prior) -> Prior:
         call = re.fullmatch(r"\s*([\w-]+)\s*\(([^()]*)\)\s*", str(given))
         if not call:
             raise InputError(f"Cannot read the prior {given!r}. Write it like normal(0, 4) or uniform(0, 1).")
-        spellings = {name.replace("_", ""): name for name in PRIORS}
+        makers = {**PRIORS, **SHORTHANDS}
+        spellings = {name.replace("_", ""): name for name in makers}
         name = spellings.get(re.sub("[_-]", "", call[1].lower()), call[1])
-        check_choice("prior", name, PRIORS)
+        check_choice("prior", name, makers)
+        numbers = call[2].split(",") if call[2].strip() else []
         try:
-            given = PRIORS[name](*map(float, call[2].split(",")))
+            given = makers[name](*map(float, numbers))
         except (TypeError, ValueError):
-            needs = ", ".join(field.name for field in fields(PRIORS[name]))  # type: ignore[arg-type]
-            raise InputError(f"Cannot read the prior {given!r}. Give numbers for {name}({needs}).") from None
+            needs = ", ".join(signature(makers[name]).parameters)
+            advice = f"Give numbers for {name}({needs})." if needs else f"{name}() takes no numbers."
+            raise InputError(f"Cannot read the prior {given!r}. {advice}") from None
     given.check()
     return given
