@@ -21,6 +21,7 @@ _COLUMNS = {"metavar": "COLUMNS", "multiple": True}
 _FLAG = {"is_flag": True}
 _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "site": (_COLUMNS, "Column of the site, or several: Site,year. The year may come from the date."),
+    "place": (_COLUMNS, "Column that joins sites into one replicate, such as the plot of each subplot."),
     "land_use": (_COLUMN, "Column of the land use."),
     "period": (_COLUMN, "Column of the period."),
     "cover": (_COLUMN, "Column of the cover."),
@@ -54,6 +55,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
         "Replace what the sheet says of a site's land use. May be repeated.",
     ),
     "sheet": ({"metavar": "NAME"}, "Worksheet of an xlsx file."),
+    "encoding": ({"metavar": "NAME"}, "Encoding of text files, such as windows-1250, if letters look wrong."),
 }
 
 

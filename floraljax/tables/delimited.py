@@ -1,6 +1,5 @@
 """CSV and TSV files."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,24 +8,34 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
+import chardet
 import pyarrow.compute as pc
 
 from floraljax.errors import InputError
 from floraljax.tables import cells
 from floraljax.tables.grid import HEAD, Row, find_header, from_rows
-from floraljax.tables.table import Table
+from floraljax.tables.table import Table, option_name
 
 # On a tie the comma loses, for decimal commas also split every row of a semicolon file evenly.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 100_000  # characters that decide the separator; below the csv module's limit on a field
+# What spreadsheets and R write. A sheet has few letters, so rarer encodings would often win by chance.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257", "mac-roman"),
+    *("cp932", "cp949", "gb18030"),
+)
 
 
-def read_delimited(name: str, content: bytes, expected: Collection[str]) -> Table:
-    from bs4.dammit import UnicodeDammit  # slow to import, and only text files need it
-
-    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
-        return from_rows(name, iter(()), expected, ",")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+def read_delimited(name: str, content: bytes, expected: Collection[str], encoding: str | None) -> Table:
+    encoding = encoding or _likeliest_encoding(content)
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            f"{name} cannot be read as {encoding} text ({error}). Name its encoding, such as utf-8 or "
+            f"windows-1250, with {option_name('encoding')}, or save it as CSV (UTF-8) or xlsx."
+        ) from None
     if "\0" in text:
         raise InputError(
             f"{name} is not plain text: it has NUL characters. Save it as CSV (UTF-8), xlsx or Parquet."
@@ -38,11 +47,17 @@ def read_delimited(name: str, content: bytes, expected: Collection[str]) -> Tabl
     if candidates != [","]:
         separator = max([*candidates, ","], key=lambda candidate: _merit(sample, candidate, expected))
     table = from_rows(name, _rows(name, text, separator), expected, separator)
+    table = replace(table, encoding=encoding)
     if "'" not in text:
         return table
     columns = tuple(re.sub(cells.PROTECTED, r"\1", column) for column in table.columns)
     arrays = tuple(pc.replace_substring_regex(array, cells.PROTECTED, r"\1") for array in table.arrays)
     return replace(table, columns=columns, arrays=arrays)
+
+
+def _likeliest_encoding(content: bytes) -> str:
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "latin-1"  # no text at all, which its NUL characters will show
 
 
 def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:

@@ -19,12 +19,18 @@ MAX_BYTES = 2**30
 
 
 def read_table(
-    source: Source, *, expect: Iterable[str] = (), sheet: str | None = None, name: str = "The table"
+    source: Source,
+    *,
+    expect: Iterable[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    name: str = "The table",
 ) -> Table:
     """Read a local CSV, TSV, xlsx or Parquet file, or a DataFrame, keeping every cell as text.
 
-    `expect` holds names that the header probably has, `sheet` picks a worksheet, and `name` is what
-    messages call a DataFrame. A file's content tells its format, since extensions often mislead.
+    `expect` holds names that the header probably has, `sheet` picks a worksheet, `encoding` overrules the one
+    detected in a text file, and `name` is what messages call a DataFrame.
+    A file's content tells its format, since extensions often mislead.
     """
     if isinstance(source, pd.DataFrame):
         return read_frame(name, source)
@@ -41,7 +47,7 @@ def read_table(
         raise InputError(f"{name} is not a workbook, so it has no sheets. Leave out {option_name('sheet')}.")
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
         return read_parquet(name, content)
-    return read_delimited(name, content, expected)
+    return read_delimited(name, content, expected, encoding)
 
 
 def _content(name: str) -> bytes:

@@ -52,6 +52,7 @@ class Table:
     arrays: tuple[pa.Array, ...]
     rows: NDArray[np.int64]
     separator: str | None = None  # None where numbers were stored as numbers
+    encoding: str | None = None  # of a text file
 
     def __len__(self) -> int:
         return len(self.rows)

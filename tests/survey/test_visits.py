@@ -18,7 +18,7 @@ def test_a_tidy_table():
     found = survey(
         "Site,Land use,Period,Cover % | 10,NA,late,5 | 007,NA,late,2 | 007,NA,late,1 | 007,NA,early,0"
     )
-    assert found.visits.to_numpy().tolist() == [
+    assert found.visits.drop(columns="place").to_numpy().tolist() == [
         ["007", "NA", "early", "1", "zero", 0, 0],
         ["007", "NA", "late", "1", "exact", 0.01, 0.01],
         ["007", "NA", "late", "2", "exact", 0.02, 0.02],

@@ -72,7 +72,7 @@ def class_key(label: str) -> str:
     return re.sub(r"^([0-9]+)[.,]0*$", r"\1", key)
 
 
-def read_scale(classes: Source) -> Scale:
+def read_scale(classes: Source, encoding: str | None = None) -> Scale:
     """A named scale, or a table of `class, lower_pct, upper_pct`, whose bounds are used as written."""
     if isinstance(classes, str):
         for name, scale in SCALES.items():
@@ -80,7 +80,8 @@ def read_scale(classes: Source) -> Scale:
                 return scale
         if re.fullmatch(r"[\w -]{1,40}", classes) and not Path(classes).exists():
             check_choice("class file or scale", classes, SCALES)
-    table = read_table(classes, expect=("class", "lower_pct", "upper_pct"), name="The table of classes")
+    expect = ("class", "lower_pct", "upper_pct")
+    table = read_table(classes, expect=expect, encoding=encoding, name="The table of classes")
     column = table.require("class", "cover_class", "label", "code")
     columns = [bound_column(table, LOWER, "lower_pct"), bound_column(table, UPPER, "upper_pct")]
     lower, upper = proportions(table, columns)

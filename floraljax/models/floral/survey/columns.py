@@ -22,11 +22,18 @@ _LIKE_LAND_USE = re.compile(
     "(landcover|habitat|biotope|crop|lulc|lu)(type|class|name|code|id)?|vegetationtype"
 )
 _DATE_PARTS = ("year", "month", "day")
+YEAR = "19[0-9]{2}|20[0-9]{2}"
+_YEAR_WORDS = "year|yr|jahr|år|année|annee|año|ano|anno|jaar|rok|vuosi|aasta|év|год"
+_TIME_WORDS = f"{_YEAR_WORDS}|season|date|month|week|day|round|visit|period|session|census|time"
+_HEADER_OF = (
+    "(?:survey|sampling|sample|study|field|obs|observation|calendar|season)?(?:{})(?:id|no|nr|number)?"
+)
 
 
 @dataclass(frozen=True)
 class Columns:
     site: list[str | None]  # None stands for the year of the date
+    place: list[str | None]  # likewise; empty unless the user names them
     land_use: str | None
     period: str | None
     cover: str
@@ -38,7 +45,7 @@ class Columns:
 
 def expected_names(options: SheetOptions) -> list[str]:
     """Names by which to know the header's row."""
-    roles = ("site", "land_use", "period", "cover", "visit", "date", "sum_over", "average_over")
+    roles = ("site", "place", "land_use", "period", "cover", "visit", "date", "sum_over", "average_over")
     given = [name for role in roles for name in several(options.get(role))]
     return [*given, *(names[0] for names in USUAL.values()), "site_id", "cover", "cover_pct", "pct_cover"]
 
@@ -50,13 +57,17 @@ def find_columns(table: Table, options: SheetOptions) -> Columns:
     def single(role: str) -> str | None:
         return table.require(str(options.get(role)), option=role) if role in options else None
 
+    def or_year(role: str) -> list[str | None]:
+        return [
+            None
+            if date and header_key(name) == "year" and not table.find(name)
+            else table.require(name, option=role)
+            for name in several(options.get(role), table.columns)
+        ]
+
     cover = single("cover") or _cover_column(table)
     date = _date_columns(table, named("date"))
-    sites = several(options.get("site"), table.columns) or [table.require(*USUAL["site"], option="site")]
-    from_date = [bool(date) and header_key(name) == "year" and not table.find(name) for name in sites]
-    site = [
-        None if year else table.require(n, option="site") for n, year in zip(sites, from_date, strict=True)
-    ]
+    site = or_year("site") or [table.require(*USUAL["site"], option="site")]
     period = single("period") or (None if "cutoffs" in options else table.find(*USUAL["period"]))
     sum_over, average_over = named("sum_over"), named("average_over")
     taken = (*sum_over, *average_over)
@@ -71,7 +82,17 @@ def find_columns(table: Table, options: SheetOptions) -> Columns:
             raise InputError(
                 f"{table.name}: the options give column {quoted(column)} two parts. Give it one."
             )
-    return Columns(site, land_use, period, cover, visit, date, sum_over, average_over)
+    return Columns(site, or_year("place"), land_use, period, cover, visit, date, sum_over, average_over)
+
+
+def is_time_column(column: str) -> bool:
+    """Whether the header speaks of when a row was recorded, as `Year`, `survey_round` and `Jahr` do."""
+    return bool(re.fullmatch(_HEADER_OF.format(_TIME_WORDS), header_key(column)))
+
+
+def year_column(table: Table) -> str | None:
+    pattern = _HEADER_OF.format(_YEAR_WORDS)
+    return next((column for column in table.columns if re.fullmatch(pattern, header_key(column))), None)
 
 
 def land_use_column(table: Table, taken: Collection[str | None] = ()) -> str | None:

@@ -41,7 +41,7 @@ class _Words(NamedTuple):
 
 
 def read_cover(table: Table, column: str, options: SheetOptions, notes: list[str]) -> Cover:
-    scale = read_scale(options["classes"]) if "classes" in options else None
+    scale = read_scale(options["classes"], options.get("encoding")) if "classes" in options else None
     divisor = _divisor(table, column, options.get("divide_by", 1.0))
     values = table.numbers(column, strict=False, small="divide_by" not in options) + 0.0  # -0 becomes 0
     rows = np.flatnonzero(np.isnan(values) | (scale is not None))

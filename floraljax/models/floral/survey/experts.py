@@ -15,12 +15,12 @@ _BEST = ("best", "bestguess", "bestestimate", "mostlikely", "mode", "bestcover",
 _EXPECTED = ("land_use", "period", "min_pct", "max_pct", "best_pct", "min", "max")
 
 
-def read_experts(source: Source) -> pd.DataFrame:
+def read_experts(source: Source, encoding: str | None = None) -> pd.DataFrame:
     """Read `land_use, period, min_pct, max_pct, best_pct`; return `min, max, best` as proportions.
 
     Without a `land_use` column it is "all"; without a best guess, `best` is NaN.
     """
-    table = read_table(source, expect=_EXPECTED, name="The experts' table")
+    table = read_table(source, expect=_EXPECTED, encoding=encoding, name="The experts' table")
     column = land_use_column(table)
     land_use = column_labels(table, column) if column else Labels.constant("all", len(table))
     land_use = one_spelling(land_use, "land use", [])

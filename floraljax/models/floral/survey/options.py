@@ -15,7 +15,9 @@ class SheetOptions(TypedDict, total=False):
     """How to get from a sheet to visits. Several names are a list, or one string with commas.
 
     sheet: the worksheet of a workbook.
+    encoding: of a text file, such as "windows-1250", in place of the one detected.
     site: the column, or columns, that name a site. "year" may come from the date.
+    place: the column, or columns, that join sites into one replicate, such as the plot of each subplot.
     land_use, period, cover, visit: columns.
     date: one column, or three (year, month, day).
     date_order: how to read 01/02/2024, where the file does not settle it.
@@ -36,7 +38,9 @@ class SheetOptions(TypedDict, total=False):
     """
 
     sheet: str
+    encoding: str
     site: Names
+    place: Names
     land_use: str
     period: str
     cover: str
@@ -64,7 +68,7 @@ _CHOICES = {
     "unit": ("percent", "proportion"),
     "blank": ("zero", "missing"),
 }
-_TEXT = ("sheet", "land_use", "period", "cover", "land_use_name")
+_TEXT = ("sheet", "encoding", "land_use", "period", "cover", "land_use_name")
 _TYPES = {
     **dict.fromkeys(_TEXT, (str, "a name")),
     **dict.fromkeys(("collapse", "cap"), (bool, "True or False")),

@@ -8,11 +8,11 @@ import pandas as pd
 from floraljax.errors import InputError
 from floraljax.models.floral.survey.columns import expected_names, find_columns
 from floraljax.models.floral.survey.cover import Cover, read_cover
-from floraljax.models.floral.survey.dates import survey_years
 from floraljax.models.floral.survey.labels import Groups, Labels
 from floraljax.models.floral.survey.land_uses import check_land_uses
 from floraljax.models.floral.survey.merging import merge
 from floraljax.models.floral.survey.options import SheetOptions, checked
+from floraljax.models.floral.survey.places import read_places
 from floraljax.models.floral.survey.records import Records
 from floraljax.models.floral.survey.survey import KINDS, Survey
 from floraljax.models.floral.survey.wide import stack
@@ -25,16 +25,24 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
     See `SheetOptions`. Whatever cannot be read in one way only raises an `InputError` that says what to give.
     """
     options = checked(options)
-    table = read_table(source, expect=expected_names(options), sheet=options.get("sheet"), name="The survey")
+    table = read_table(
+        source,
+        expect=expected_names(options),
+        sheet=options.get("sheet"),
+        encoding=options.get("encoding"),
+        name="The survey",
+    )
     if "wide" in options:
         table, options = stack(table, options)
     records = Records(table, find_columns(table, options), options, [])
     _note_columns(records)
     labels = {"site": records.site, "land_use": records.land_use, "period": records.period}
+    place = read_places(records)
     visits, labels["visit"], cover = merge(
         records, read_cover(table, records.columns.cover, options, records.notes)
     )
     check_land_uses(records, labels["visit"])
+    labels["place"] = place
     _note_years(records)
     cover = _at_most_full(records, visits, cover)
     if np.isnan(cover.lower).all():
@@ -54,16 +62,11 @@ def _note_columns(records: Records) -> None:
 
 
 def _note_years(records: Records) -> None:
-    if records.days_if_clear is not None:
-        years = survey_years(records.days_if_clear, records.options.get("year_starts", 1))
-    elif column := records.table.find("year"):
-        years = records.table.coded(column, blank_ok=True)[0]
-    else:
-        return
-    if records.site_periods.differing(years).any():
+    if records.years is not None and records.site_periods.differing(records.years).any():
         records.notes.append(
             "Visits to a site in different years count as repeat visits. To take each site and year "
-            f"as a site, as the paper does, add 'year' to {option_name('site')}."
+            f"as a site, as the paper does, add 'year' to {option_name('site')}. Either way, the years of a "
+            "site are one replicate."
         )
 
 

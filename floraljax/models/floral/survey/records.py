@@ -8,9 +8,10 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.models.floral.survey import periods
-from floraljax.models.floral.survey.columns import Columns
+from floraljax.models.floral.survey.columns import YEAR, Columns, year_column
 from floraljax.models.floral.survey.dates import NO_YEAR, Days, read_dates, survey_years
 from floraljax.models.floral.survey.labels import (
+    Codes,
     Groups,
     Labels,
     Mask,
@@ -59,8 +60,21 @@ class Records:
 
     @cached_property
     def site(self) -> Labels:
-        parts = [self._site_part(column) if column else self._year() for column in self.columns.site]
-        return joined(self.table, parts, "site")
+        return joined(self.table, self.parts(self.columns.site), "site")
+
+    @cached_property
+    def years(self) -> Codes | None:
+        """Each row's survey year, from the date or a column of years; 0 where a row has none."""
+        if self.days_if_clear is not None:
+            years = survey_years(self.days_if_clear, self.options.get("year_starts", 1))
+            if (years > NO_YEAR).any():
+                return np.where(years > NO_YEAR, years, 0)
+        column = year_column(self.table)
+        if column is None:
+            return None
+        codes, names = self.table.coded(column, blank_ok=True)
+        numbers = [re.search(f"{YEAR}|[0-9]{{1,2}}", name) for name in names]
+        return np.array([int(number[0]) if number else 0 for number in numbers], np.intp)[codes]
 
     @cached_property
     def land_use(self) -> Labels:
@@ -118,8 +132,17 @@ class Records:
         return self._identifier(self.columns.visit) if self.columns.visit else self.date
 
     @cached_property
+    def sites(self) -> Groups:
+        """A site under two land uses counts in each."""
+        return Groups.by(self.land_use.codes, self.site.codes)
+
+    @cached_property
     def site_periods(self) -> Groups:
         return Groups.by(self.land_use.codes, self.site.codes, self.period.codes)
+
+    def parts(self, columns: list[str | None]) -> list[Labels]:
+        """The labels in the columns that together name a site or a place."""
+        return [self._site_part(column) if column else self._year() for column in columns]
 
     def describe(self, rows: Mask) -> str:
         """The first of `rows` in words."""
