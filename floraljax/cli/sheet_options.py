@@ -22,7 +22,7 @@ _FLAG = {"is_flag": True}
 _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     "site": (_COLUMNS, "Column of the site, or several: Site,year. The year may come from the date."),
     "place": (_COLUMNS, "Column that joins sites into one replicate, such as the plot of each subplot."),
-    "land_use": (_COLUMN, "Column of the land use."),
+    "land_use": (_COLUMNS, "Column of the land use, or several: grazing,burning."),
     "period": (_COLUMN, "Column of the period."),
     "cover": (_COLUMN, "Column of the cover."),
     "visit": (_COLUMNS, "Column that tells a site's visits apart."),
@@ -35,6 +35,11 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
     ),
     "sum_over": (_COLUMNS, "Add up the rows of a visit over this column, such as species."),
     "average_over": (_COLUMNS, "Average the sums over this column, such as quadrat."),
+    "quadrats": (
+        {"metavar": "NUMBER|COLUMN|listed"},
+        "How many quadrats each visit had, if those without flowers have no row; or only those listed.",
+    ),
+    "unlisted": (_choice("zero", "missing"), "What a visit without a row means."),
     "divide_by": ({"metavar": "NUMBER|COLUMN"}, "Divide cover by this, such as the number of transects."),
     "blank": (_choice("zero", "missing"), "What a cover cell without a value means."),
     "collapse": (_FLAG, "Keep one of the repeated rows of a visit, if they agree."),
@@ -49,7 +54,7 @@ _OPTIONS: dict[str, tuple[dict[str, Any], str]] = {
         "Month in which the survey year starts, such as 7 in the southern hemisphere.",
     ),
     "wide": (_COLUMNS, "Columns that each hold a visit: 'early*,late*', or PERIOD=COLUMN,..."),
-    "land_use_name": ({"metavar": "NAME"}, "One land use for the whole sheet."),
+    "land_use_name": ({"metavar": "NAME"}, "One land use for the whole sheet, which pools any groups in it."),
     "site_land_use": (
         {"metavar": "SITE=LAND_USE", "multiple": True, "callback": _pairs},
         "Replace what the sheet says of a site's land use. May be repeated.",

@@ -25,6 +25,15 @@ NUMBER = rf"[+-]?{UNSIGNED}"
 FORMULA = rf"(?!(?:{NUMBER}%?|-)\Z)'*\s*[=+\-@]"
 PROTECTED = r"^'('*\s*[=+\-@])"
 
+# Numbers whose digits are grouped in a way that has one reading, by the mark that groups them.
+_GAP = "[ '\u00a0\u2007\u2009\u202f\u2019]"
+_GROUPED = {
+    _GAP: rf"^[+-]?[1-9][0-9]{{0,2}}(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]+)?$",
+    "[,]": r"^[+-]?[1-9][0-9]{0,2}(?:(?:,[0-9]{3})+\.[0-9]+|(?:,[0-9]{3}){2,})$",
+    "[.]": r"^[+-]?[1-9][0-9]{0,2}(?:(?:\.[0-9]{3})+,[0-9]+|(?:\.[0-9]{3}){2,})$",
+}
+THOUSANDS_OR_DECIMALS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+
 _DROP_INVISIBLE = str.maketrans("", "", INVISIBLE)
 
 
@@ -61,6 +70,31 @@ def among(cells: pa.Array, words: tuple[str, ...]) -> NDArray[np.bool_]:
 def bare(cells: pa.Array) -> pa.Array:
     """Cells without the spaces and % signs round a number, and with an ASCII minus."""
     return pc.replace_substring(pc.utf8_trim(cells, SPACES + "%"), "\u2212", "-")
+
+
+def ungrouped(cells: pa.Array) -> pa.Array:
+    """`bare` cells without thousands separators: 1,234.5, 1.234,5 and 1 234,5 have one reading each.
+
+    A plain 1,234 loses its comma too, if the column uses commas for thousands and never for decimals.
+    """
+    if not matches(cells, rf"[0-9](?:{_GAP}[0-9]{{3}}|[.,][0-9]{{3}}[.,])").any():
+        return cells
+    for mark, pattern in _GROUPED.items():
+        grouped = matches(cells, pattern)
+        if not grouped.any():
+            continue
+        if mark != _GAP and not has_decimals(cells, mark[1]):
+            grouped |= matches(cells, THOUSANDS_OR_DECIMALS) & contains(cells, mark[1])
+        cells = pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
+    return cells
+
+
+def has_decimals(cells: pa.Array, mark: str) -> bool:
+    """Whether some cell is a number in which `mark` can only be the decimal mark."""
+    text = bare(cells)
+    return bool(
+        (matches(text, rf"^[+-]?[0-9]*[{mark}][0-9]+$") & ~matches(text, THOUSANDS_OR_DECIMALS)).any()
+    )
 
 
 def to_numbers(cells: pa.Array) -> NDArray[np.float64]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from floraljax.errors import InputError
 from floraljax.tables import cells
 from floraljax.tables.table import Table
+from floraljax.tables.unit_row import without_unit_row
 
 type Row = Sequence[str]
 
@@ -90,7 +91,7 @@ def blank(array: pa.Array) -> np.ndarray:
 
 
 def without_filler(table: Table) -> Table:
-    """`table` without empty rows and repeats of its header, as left by joining files."""
+    """`table` without empty rows, a row of units, and repeats of its header as left by joining files."""
     empty = np.ones(len(table), bool)
     repeat = np.full(len(table), len(table.columns) > 1)
     for column, array in zip(table.columns, table.arrays, strict=True):
@@ -103,7 +104,7 @@ def without_filler(table: Table) -> Table:
         raise InputError(
             f"{table.name} has no rows of data. It needs a header and then a row for each record."
         )
-    return table.take(~filler) if filler.any() else table
+    return without_unit_row(table.take(~filler) if filler.any() else table)
 
 
 def _has_row_names(header: Row, body: Sequence[Row]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from floraljax.errors import InputError
 from floraljax.tables import cells
 
 _WHOLE = re.compile(r"[0-9]+[.,]0")
-_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
 def listing(items: Iterable[object], total: int | None = None, most: int = 8) -> str:
@@ -43,6 +43,15 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+class MergedCell(NamedTuple):
+    """Cells of a workbook that show one value. `rows` are row numbers, and `columns` are positions."""
+
+    reference: str  # such as D4:D5
+    rows: range
+    columns: range
+    text: str
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Cells as text, by column. Methods take a column as `find` or `require` returns it."""
@@ -53,6 +62,8 @@ class Table:
     rows: NDArray[np.int64]
     separator: str | None = None  # None where numbers were stored as numbers
     encoding: str | None = None  # of a text file
+    units: tuple[str, ...] = ()  # by column, from a row of units below the header
+    merged: tuple[MergedCell, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,6 +98,27 @@ class Table:
         if self.columns.count(column) > 1:
             raise self._twice([column, column])
         return self.arrays[self.columns.index(column)]
+
+    def heading(self, column: str) -> str:
+        """The column's header, followed by its unit if a row of units gives one."""
+        place = self.columns.index(column)
+        return f"{column} {self.units[place]}".strip() if place < len(self.units) else column
+
+    def refuse_merged(self, column: str, *, only_numbers: bool = False) -> None:
+        """Stop at a value in a merged cell, which may belong to one row, to each, or to all together."""
+        place = self.columns.index(column)
+        for cell in self.merged:
+            if place not in cell.columns or cells.label(cell.text).lower() in cells.MISSING:
+                continue
+            if only_numbers and not re.fullmatch(f"{cells.NUMBER}%?", cell.text):
+                continue
+            covered = (self.rows >= cell.rows.start) & (self.rows < cell.rows.stop)
+            if covered.sum() * len(cell.columns) > 1:
+                raise InputError(
+                    f"{self.where(covered, column)}: the cells {cell.reference} are merged, so "
+                    f"{quoted(cell.text)} may belong to one of them or to each. Unmerge them, and give each "
+                    "its own value, or NA if it has none."
+                )
 
     def text(self, column: str) -> NDArray[np.object_]:
         return self.array(column).to_numpy(zero_copy_only=False)
@@ -125,7 +157,8 @@ class Table:
 
         `small` says that they are below 1,000, which settles what 1,234 or 1.234 means.
         """
-        text = cells.bare(self.array(column))
+        self.refuse_merged(column, only_numbers=True)
+        text = cells.ungrouped(cells.bare(self.array(column)))
         values = cells.to_numbers(text)
         absent = np.isnan(values)
         if strict and absent.any():
@@ -167,30 +200,24 @@ class Table:
 
     def _refuse_thousands(self, column: str, text: pa.Array) -> None:
         """Stop at 1,234 or 1.234 unless the table shows that this mark is the decimal one."""
-        doubtful = cells.matches(text, _THOUSANDS)
+        doubtful = cells.matches(text, cells.THOUSANDS_OR_DECIMALS)
         if not doubtful.any():
             return
         for mark, other in (",", "."), (".", ","):
             marked = doubtful & cells.contains(text, mark)
-            if not marked.any() or _has_decimals(text, mark):
+            if not marked.any() or cells.has_decimals(text, mark):
                 continue
-            if any(_has_decimals(array, other) for array in self.arrays):
-                settled = mark == "." and self.separator in (None, ",") and not _has_decimals(text, other)
+            if any(cells.has_decimals(array, other) for array in self.arrays):
+                settled = (
+                    mark == "." and self.separator in (None, ",") and not cells.has_decimals(text, other)
+                )
             else:
                 settled = mark == "." or self.separator == ";"
-                settled = settled or any(_has_decimals(array, mark) for array in self.arrays)
+                settled = settled or any(cells.has_decimals(array, mark) for array in self.arrays)
             if not settled:
                 problem = f"may have {mark!r} for decimals or for thousands."
                 remedy = "Save the file without thousands separators, and with one decimal mark throughout."
                 raise self.error(marked, column, f"{problem} {remedy}")
-
-
-def _has_decimals(array: pa.Array, mark: str) -> bool:
-    """Whether some cell is a number in which `mark` can only be the decimal mark."""
-    text = cells.bare(array)
-    return bool(
-        (cells.matches(text, rf"^[+-]?[0-9]*[{mark}][0-9]+$") & ~cells.matches(text, _THOUSANDS)).any()
-    )
 
 
 def _positions(which: ArrayLike) -> NDArray[np.intp]:

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import datetime, time
 from decimal import Decimal
 from functools import lru_cache
@@ -11,13 +12,16 @@ from itertools import islice, repeat
 from typing import Any
 from zipfile import ZipFile
 
+import numpy as np
+
 from floraljax.errors import InputError
 from floraljax.tables import cells
 from floraljax.tables.grid import HEAD, Row, find_header, from_rows
-from floraljax.tables.table import Table, listing, option_name, quoted
+from floraljax.tables.table import MergedCell, Table, listing, option_name, quoted
 
 MAX_UNPACKED = 2**30  # bytes
 _UNCOMPUTED = re.compile(rb"</f>(?:<v ?/>|<v></v>|</c>)")
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+[0-9]+:[A-Z]+[0-9]+)")
 
 
 def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: str | None) -> Table:
@@ -37,11 +41,35 @@ def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: s
             if uncomputed:
                 formulas = load_workbook(io.BytesIO(content), read_only=True)[chosen.title]
                 rows = _rows(chosen, formulas)
-            return from_rows(name, rows, expected, None)
+            table = from_rows(name, rows, expected, None)
+        # openpyxl lists merged cells only if it holds the whole sheet in memory.
+        with ZipFile(io.BytesIO(content)) as archive:
+            references = _MERGED.findall(archive.read(chosen._worksheet_path))
+        return _with_merged_cells(table, [reference.decode() for reference in references])
     except InputError:
         raise
     except Exception as error:  # a damaged file fails anywhere in zip, zlib, XML or openpyxl
         raise InputError(f"{name} cannot be read as a workbook ({error}). Save it as xlsx or CSV.") from None
+
+
+def _with_merged_cells(table: Table, references: list[str]) -> Table:
+    """A cell that is merged down several rows shows its text on each, but the file holds it on the first."""
+    from openpyxl.utils import range_boundaries
+
+    merged = []
+    sources: dict[int, np.ndarray] = {}  # for a column, the row from which each row takes its text
+    for reference in references:
+        left, top, right, bottom = range_boundaries(reference)
+        start, stop = np.searchsorted(table.rows, [top, bottom + 1])
+        if start == stop or table.rows[start] != top or left > len(table.columns):
+            continue  # a title, a header or empty rows
+        text = table.arrays[left - 1][int(start)].as_py()
+        merged.append(MergedCell(reference, range(top, bottom + 1), range(left - 1, right), text))
+        if left - 1 not in sources:
+            sources[left - 1] = np.arange(len(table))
+        sources[left - 1][start:stop] = start
+    arrays = (array.take(sources[n]) if n in sources else array for n, array in enumerate(table.arrays))
+    return replace(table, arrays=tuple(arrays), merged=tuple(merged))
 
 
 def _choose(name: str, sheets: list[Any], expected: Collection[str], wanted: str | None) -> Any:

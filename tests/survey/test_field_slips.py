@@ -65,3 +65,39 @@ def test_years_in_a_column_are_noted_as_those_of_dates_are():
 def test_a_setting_of_the_wrong_type_is_named(given):
     with pytest.raises(fj.InputError, match=next(iter(given))):
         fj.floral_cover(sheet(HEAD + SIX), **given)
+
+
+def test_the_advice_on_years_can_be_followed():
+    text = "Feld,Jahr,period,visit,cover_pct | a,2021,e,1,3 | a,2022,e,1,5"
+    with pytest.raises(fj.InputError, match="different years, --site Feld,year "):
+        survey(text, site="Feld")
+    assert column(text, "place", site="Feld,year") == ["a", "a"]
+
+
+def test_the_advice_on_plots_keeps_a_site_one_replicate():
+    text = "site,period,plot,cover_pct | a,e,1,3 | a,e,2,5"
+    with pytest.raises(fj.InputError, match=r"--site site,COLUMN .*--place site "):
+        survey(text)
+    assert column(text, "place", site="site,plot", place="site") == ["a", "a"]
+
+
+def test_a_season_that_crosses_new_year_is_asked_about():
+    text = "site,year,month,day,cover_pct | a,2023,11,1,3 | a,2024,2,1,5"
+    with pytest.raises(fj.InputError, match=r"cross New Year.*--year-starts.*first month, 11"):
+        survey(text, cutoffs="15 Dec")
+    found = survey(text, cutoffs="15 Dec", year_starts=11, site="site,year").visits
+    assert found[["site", "period"]].to_numpy().tolist() == [["a-2023", "early"], ["a-2023", "late"]]
+
+
+def test_na_beside_blanks_that_are_zeros_is_a_missing_visit():
+    assert column(HEAD + "a,e,3 | b,e, | c,e,NA", "kind", blank="zero") == ["exact", "zero", "missing"]
+    assert column(HEAD + "a,e,3 | c,e,NA", "kind", blank="zero") == ["exact", "zero"]
+
+
+def test_a_row_of_units_gives_the_unit():
+    rows = " | a,e,0.5 | b,e,0.25"
+    assert column("site,period,cover | ,,%" + rows, "lower") == [0.005, 0.0025]
+    assert column("site,period,cover | -,-,proportion" + rows, "lower") == [0.5, 0.25]
+    assert column("site,early,late | ,%,% | a,1,2", "lower", wide="early,late") == [0.01, 0.02]
+    with pytest.raises(fj.InputError, match=r"says 'cm2'.*--unit proportion.*--divide-by"):
+        survey("site,period,cover | ,,cm2 | a,e,50")

@@ -222,7 +222,10 @@ def test_sums_and_averages_match_pandas_in_any_order(cells, random):
     names = ["site", "visit", "quadrat", "species"]
     frame = pd.DataFrame([(*key, value) for key, value in cells.items()], columns=[*names, "cover_pct"])
     expected = frame.groupby(names[:3])["cover_pct"].sum().groupby(names[:2]).mean() / 100
+    listed = {"quadrats": "listed", "unlisted": "missing"}
     shuffled = frame.iloc[random.sample(range(len(frame)), len(frame))]
-    first, second = (read_survey(rows, period_names="e", **NESTED).visits for rows in (frame, shuffled))
+    first, second = (
+        read_survey(rows, period_names="e", **NESTED, **listed).visits for rows in (frame, shuffled)
+    )
     np.testing.assert_allclose(first["lower"], expected, rtol=1e-12, atol=1e-300)
     pd.testing.assert_frame_equal(first, second, check_exact=True)

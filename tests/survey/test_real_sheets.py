@@ -54,18 +54,9 @@ def test_options_may_be_repeated():
     assert given == {"source": "f", "site": "a,b", "site_land_use": {"s": "g"}, "cap": True}
 
 
-@pytest.mark.parametrize("name", ["germany", "iowa"])
+@pytest.mark.parametrize("name", ["sweden", "germany", "iowa"])
 def test_raw_sheets_give_the_tidy_visits(documented, name):
     assert_same_visits(read_survey(**documented(name)).visits, read_survey(f"cover_{name}/visits.csv").visits)
-
-
-def test_sweden_differs_by_the_one_stray_row(documented):
-    survey = read_survey(**documented("sweden"))
-    assert any("lsk64-2012 on 2012-05-28" in note for note in survey.notes)
-    visits = survey.visits.copy()
-    (stray,) = visits.index[(visits["site"] == "lsk64-2012") & (visits["visit"] == "2012-05-28")]
-    visits.loc[stray - 1, ["lower", "upper"]] += visits.loc[stray, "lower"]
-    assert_same_visits(visits.drop(stray), read_survey("cover_sweden/visits.csv").visits)
 
 
 def test_iowa_with_blanks_as_missing_leaves_those_quadrats_out(documented):
@@ -99,3 +90,22 @@ def test_labels_alone_give_the_bounds_of_the_class_file(real_data, tmp_path):
     (path := tmp_path / "visits.csv").write_text((folder / "visits.csv").read_text().replace("Trace", "0-1%"))
     expected = read_survey(folder / "visits.csv", classes=folder / "classes.csv")
     assert read_survey(path).visits.equals(expected.visits)
+
+
+def test_the_mowing_trial_is_not_pooled(real_data):
+    path = real_data / "cover_mowing" / "raw.csv"
+    options = {
+        "site": "subplot",
+        "period": "month",
+        "cover": "flow.cov",
+        "unit": "proportion",
+        "divide_by": 1e4,
+    }
+    with pytest.raises(InputError, match=r"'early', 'late'.*--land-use treatment"):
+        read_survey(path, **options)
+    with pytest.raises(InputError, match=r"differ in cover.*--land-use cut"):
+        read_survey(pd.read_csv(path).rename(columns={"treatment": "cut"}), **options)
+    survey = read_survey(path, land_use="treatment", place="plot", **options)
+    means = survey.visits.groupby(["land_use", "period"])["lower"].mean()
+    assert means["late", "May"] == pytest.approx(0.00061, abs=5e-6)
+    assert survey.places.nunique() == 24

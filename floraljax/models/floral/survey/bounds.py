@@ -23,11 +23,11 @@ def proportions(table: Table, columns: list[str]) -> list[Floats]:
     values = [table.numbers(column, blank_ok=place > 1, small=True) for place, column in enumerate(columns)]
     signs = [table.percent_signs(column) for column in columns]
     unsigned = np.nan_to_num(np.where(signs, 0, values))
-    units = {header_unit(column) for column in columns} - {None}
+    units = {header_unit(table.heading(column)) for column in columns} - {None}
     shared = units.pop() if len(units) == 1 else "percent" if unsigned.max() > 10 else None
     result = []
     for column, numbers, signed, plain in zip(columns, values, signs, unsigned, strict=True):
-        unit = header_unit(column) or shared
+        unit = header_unit(table.heading(column)) or shared
         if unit is None and plain.any():
             remedy = f"Call the column {quoted(column + '_pct')} or {quoted(column + '_proportion')}."
             raise table.error(plain != 0, column, f"may be a percentage or a proportion. {remedy}")

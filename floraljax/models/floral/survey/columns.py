@@ -23,8 +23,8 @@ _LIKE_LAND_USE = re.compile(
 )
 _DATE_PARTS = ("year", "month", "day")
 YEAR = "19[0-9]{2}|20[0-9]{2}"
-_YEAR_WORDS = "year|yr|jahr|år|année|annee|año|ano|anno|jaar|rok|vuosi|aasta|év|год"
-_TIME_WORDS = f"{_YEAR_WORDS}|season|date|month|week|day|round|visit|period|session|census|time"
+YEAR_WORDS = "year|yr|jahr|år|année|annee|año|ano|anno|jaar|rok|vuosi|aasta|év|год"
+_TIME_WORDS = f"{YEAR_WORDS}|season|date|month|week|day|round|visit|period|session|census|time"
 _HEADER_OF = (
     "(?:survey|sampling|sample|study|field|obs|observation|calendar|season)?(?:{})(?:id|no|nr|number)?"
 )
@@ -34,13 +34,17 @@ _HEADER_OF = (
 class Columns:
     site: list[str | None]  # None stands for the year of the date
     place: list[str | None]  # likewise; empty unless the user names them
-    land_use: str | None
+    land_use: list[str]
     period: str | None
     cover: str
     visit: list[str]
     date: list[str]  # none, one, or year, month and day
     sum_over: list[str]
     average_over: list[str]
+
+    def used(self) -> set[str | None]:
+        keys = {*self.site, *self.place, *self.land_use, self.period, *self.visit, *self.date}
+        return {*keys, self.cover, *self.sum_over, *self.average_over}
 
 
 def expected_names(options: SheetOptions) -> list[str]:
@@ -59,8 +63,8 @@ def find_columns(table: Table, options: SheetOptions) -> Columns:
 
     def or_year(role: str) -> list[str | None]:
         return [
-            None
-            if date and header_key(name) == "year" and not table.find(name)
+            _year(table, name, date, options, role)
+            if header_key(name) == "year"
             else table.require(name, option=role)
             for name in several(options.get(role), table.columns)
         ]
@@ -71,12 +75,14 @@ def find_columns(table: Table, options: SheetOptions) -> Columns:
     period = single("period") or (None if "cutoffs" in options else table.find(*USUAL["period"]))
     sum_over, average_over = named("sum_over"), named("average_over")
     taken = (*sum_over, *average_over)
-    land_use = single("land_use") or (None if "land_use_name" in options else land_use_column(table, taken))
+    land_use = named("land_use")
+    if not land_use and "land_use_name" not in options and (found := land_use_column(table, taken)):
+        land_use = [found]
     visit = named("visit")
     if not visit and "date" not in options:
         found = table.find(*USUAL["visit"]) or (None if date else table.find("round"))
         visit = [found] if found and found not in (period, *sum_over, *average_over) else []
-    keys = [*site, land_use, period, *visit]
+    keys = [*site, *land_use, period, *visit]
     for column in (cover, *sum_over, *average_over):
         if [*keys, cover, *sum_over, *average_over].count(column) > 1:
             raise InputError(
@@ -91,8 +97,16 @@ def is_time_column(column: str) -> bool:
 
 
 def year_column(table: Table) -> str | None:
-    pattern = _HEADER_OF.format(_YEAR_WORDS)
+    pattern = _HEADER_OF.format(YEAR_WORDS)
     return next((column for column in table.columns if re.fullmatch(pattern, header_key(column))), None)
+
+
+def _year(table: Table, name: str, date: list[str], options: SheetOptions, role: str) -> str | None:
+    """The column that "year" stands for, or None for the survey year of the date."""
+    column = table.find(name)
+    if date and (column is None or (column in date and "year_starts" in options)):
+        return None
+    return column or year_column(table) or table.require(name, option=role)
 
 
 def land_use_column(table: Table, taken: Collection[str | None] = ()) -> str | None:

@@ -9,12 +9,15 @@ from floraljax.errors import InputError
 from floraljax.models.floral.survey.classes import Scale, Span, class_key, close_gaps, parse_span, read_scale
 from floraljax.models.floral.survey.labels import Codes, Mask
 from floraljax.models.floral.survey.options import SheetOptions
-from floraljax.models.floral.survey.units import Floats, header_unit, rounded
+from floraljax.models.floral.survey.units import OTHER_UNIT, Floats, header_unit, rounded
 from floraljax.tables import Table, counted, listing, option_name, quoted
 from floraljax.tables.cells import DASHES, MISSING, NUMBER, UNKNOWN
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+/\d+/\d+|\d+[-. ]+[a-z]{3}\.?|[a-z]{3}[-. ]+\d+", re.IGNORECASE)
-_OTHER_UNIT = re.compile(r"\u2030|per[\W_]*mil+e?|(?<![a-z])[cdm]?m\^?[2\u00b2]|counts?|hits", re.IGNORECASE)
+CONVERSION = (
+    f"For areas or counts, give {option_name('unit', 'proportion')} and the value of full cover in "
+    f"{option_name('divide_by')}, such as 10000 for square centimetres in a square metre."
+)
 
 
 class Cover(NamedTuple):
@@ -42,21 +45,22 @@ class _Words(NamedTuple):
 
 def read_cover(table: Table, column: str, options: SheetOptions, notes: list[str]) -> Cover:
     scale = read_scale(options["classes"], options.get("encoding")) if "classes" in options else None
-    divisor = _divisor(table, column, options.get("divide_by", 1.0))
+    table.refuse_merged(column)
+    by = divisor(table, column, options.get("divide_by", 1.0), "divide_by")
     values = table.numbers(column, strict=False, small="divide_by" not in options) + 0.0  # -0 becomes 0
     rows = np.flatnonzero(np.isnan(values) | (scale is not None))
     words = _Words(rows, *table.take(rows).coded(column, blank_ok=True))
     values[rows] = np.nan
     if (values < 0).any():
         raise table.error(
-            values < 0, column, "is negative. Correct it, or write NA if it stands for no value."
+            values < 0, column, "is negative. Correct it, or write 'missing' if it stands for no value."
         )
     known, spans = _understand(table, column, words, scale)
 
     signed = table.percent_signs(column)
-    unit = options.get("unit") or header_unit(column)
+    unit = options.get("unit") or header_unit(table.heading(column))
     if unit is None:
-        unit = _unit_of_values(table, column, values / divisor, signed, spans, notes)
+        unit = _unit_of_values(table, column, values / by, signed, spans, notes)
     lower = np.where(signed | (unit == "percent"), rounded(values / 100), values)
     cover = Cover(lower, lower.copy(), np.zeros(len(table), bool))
     if len(rows):
@@ -72,13 +76,14 @@ def read_cover(table: Table, column: str, options: SheetOptions, notes: list[str
         _settle_blanks(table, column, words, cover, options, notes)
     if "divide_by" in options:
         notes.append(f"Cover was divided by {options['divide_by']}.")
-        return Cover(rounded(cover.lower / divisor), rounded(cover.upper / divisor), cover.graded)
+        return Cover(rounded(cover.lower / by), rounded(cover.upper / by), cover.graded)
     return cover
 
 
-def _divisor(table: Table, cover: str, by: float | str) -> Floats | float:
+def divisor(table: Table, cover: str, by: float | str, option: str) -> Floats | float:
+    """The positive number that `option` gives, or each row's if it names a column."""
     if isinstance(by, str) and not re.fullmatch(NUMBER, by.strip()):
-        column = table.require(by, option="divide_by")
+        column = table.require(by, option=option)
         values = table.numbers(column)
         useless = ~(values > 0) & ~table.missing(cover)
         if useless.any():
@@ -86,7 +91,7 @@ def _divisor(table: Table, cover: str, by: float | str) -> Floats | float:
         return np.where(values > 0, values, 1.0)
     number = float(by.replace(",", ".")) if isinstance(by, str) else by
     if not isinstance(number, int | float | np.number) or not 0 < number < np.inf:
-        raise InputError(f"{option_name('divide_by')} must be a positive number or a column, not {by!r}.")
+        raise InputError(f"{option_name(option)} must be a positive number or a column, not {by!r}.")
     return float(number)
 
 
@@ -133,19 +138,20 @@ def _unit_of_values(
     if largest == 0 or (signed.any() and (plain == 0 or plain > 1)):
         return "percent"
     codes = "class" in column.casefold() and plain > 0
-    other = _OTHER_UNIT.search(column)
+    other = OTHER_UNIT.search(table.heading(column))
     if largest > 10 and not codes and not other:
         notes.append("Cover was read as percent, because some values are above 10.")
         return "percent"
     reason = "only some cells have a % sign" if signed.any() else "no value is above 10"
     reason = "its header speaks of classes" if codes else reason
     reason = f"its header says {other[0]!r}" if other else reason
-    raise InputError(
-        f"{table.name}, column {quoted(column)}: the unit of cover is not clear, for {reason}. "
+    remedy = (
         f"Give {option_name('unit', 'percent')} or {option_name('unit', 'proportion')}; "
         f"if the values are class codes, give {option_name('classes')}."
-        + f" To convert them, give {option_name('divide_by')} too."
-        * bool(other)
+    )
+    raise InputError(
+        f"{table.name}, column {quoted(column)}: the unit of cover is not clear, for {reason}. "
+        f"{CONVERSION if other else remedy}"
     )
 
 
@@ -177,14 +183,20 @@ def _settle_blanks(
         return
     meaning = options.get("blank")
     ask = f"Say what it means, with {option_name('blank', 'zero')} or {option_name('blank', 'missing')}."
-    if meaning is None and (options.get("sum_over") or options.get("average_over")):
+    in_sum = options.get("sum_over") or options.get("average_over")
+    if meaning is None and in_sum:
         raise table.error(empty, column, f"has no value, inside a sum or an average. {ask}")
     # Vegetation tables write a dash for "absent". Where zeros are written out, a dash is something else.
     dashes = np.intersect1d(words.rows_of(list(DASHES)), np.flatnonzero(empty))
     if meaning is None and len(dashes) and not (cover.upper == 0).any():
         raise table.error(dashes, column, f"may stand for no flowers or for no visit. {ask}")
     if meaning == "zero":
-        empty[words.rows_of([label for label in words.labels if label.lower() in UNKNOWN])] = False
+        # Beside visits that are blank or dashed, NA was written to say something else: that there was none.
+        silent = set() if in_sum else {label for label in words.labels if label in ("", *DASHES)}
+        unknown = [
+            label for label in words.labels if label.lower() in UNKNOWN or (silent and label not in silent)
+        ]
+        empty[words.rows_of(unknown)] = False
         cover.lower[empty] = cover.upper[empty] = 0.0
     if meaning:
         notes.append(f"{counted(int(empty.sum()), 'cover cell')} without a value counted as {meaning}.")

@@ -31,10 +31,10 @@ def check_land_uses(records: Records, visit: Labels) -> None:
         names = [land_use.names[code] for code in np.unique(land_use.codes[rows])]
         choice = f"{site.at(int(rows.argmax()))}={names[0]}"
         raise InputError(
-            f"{records.table.where(rows, records.columns.land_use)}: one visit ({records.describe(rows)}) "
+            f"{records.table.where(rows, records.columns.land_use[0])}: one visit ({records.describe(rows)}) "
             f"has the land uses {listing(map(quoted, names))}. Correct the rows, or choose one, as in "
             f"{quoted(choice)}, with {option_name('site_land_use')}. If they are separate plots, "
-            f"add this column to {option_name('site')}."
+            f"give {records.site_option(','.join(records.columns.land_use))}."
         )
     shown = listing((quoted(site.names[code]) for code in np.flatnonzero(shared)), int(shared.sum()), most=3)
     records.notes.append(

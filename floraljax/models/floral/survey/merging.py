@@ -5,10 +5,13 @@ import re
 import numpy as np
 
 from floraljax.errors import InputError
+from floraljax.models.floral.survey.columns import YEAR_WORDS, is_time_column
 from floraljax.models.floral.survey.cover import Cover
 from floraljax.models.floral.survey.labels import Codes, Groups, Labels, Mask
 from floraljax.models.floral.survey.records import Records
+from floraljax.models.floral.survey.split_visits import whole_visits
 from floraljax.models.floral.survey.units import Floats, rounded
+from floraljax.models.floral.survey.unlisted import NEGLIGIBLE, empty_quadrats
 from floraljax.tables import counted, header_key, listing, option_name, quoted
 from floraljax.tables.cells import TOTALS, among, matches
 
@@ -16,20 +19,24 @@ from floraljax.tables.cells import TOTALS, among, matches
 _SPECIES = "(plant|flower|floral)?(species|spp?|taxon)(name|code|id)?|plant"
 _SPECIES += "|(plant|scientific|latin|common)name"
 _PLOTS = "(quad(rat|rant)?|transect|subplot|subsample)(id|no|nr|num|number)?"
-_OCCASIONS = "(survey|sampling)?(year|round|visit)"
+_OCCASIONS = f"(survey|sampling)?({YEAR_WORDS}|round|visit)"
 _TOTALS = r"(?i)^\s*(total\b|all (species|flowers)\s*$)"
 _NOT_PLANTS = ("bare", "bare ground", "bare soil", "bare rock", "soil", "rock", "stones", "litter", "water")
 _LONGEST_VISIT = 7  # days
 _NO_COINCIDENCE = 6  # sites and periods whose rows all agree
 _ADD_UP = (
-    f"If they are species or quadrats, give {option_name('sum_over')} or {option_name('average_over')}; "
-    f"if they are copies, {option_name('collapse')}"
+    f"If they are species, name their column with {option_name('sum_over')}; if quadrats or subplots, with "
+    f"{option_name('average_over')}; if land uses or treatments, with {option_name('land_use')}. If they are "
+    f"copies, give {option_name('collapse')}"
 )
 
 
 def merge(records: Records, cover: Cover) -> tuple[Groups, Labels, Cover]:
     """The rows of each visit, each row's visit label, and each visit's cover."""
-    label = records.visit if records.merges else _numbered(records, cover)
+    if records.adds_up:
+        label = whole_visits(records)
+    else:
+        label = records.visit if records.merges else _numbered(records, cover)
     visits = Groups.by(records.site_periods.codes, label.codes)
     if records.merges:
         _refuse_long_visits(records, visits)
@@ -77,8 +84,8 @@ def _refuse_unnamed_repeats(records: Records, cover: Cover) -> None:
     """With no visit or date, rows are visits, unless they are plainly species, quadrats or copies."""
     table, groups = records.table, records.site_periods
     remedy = (
-        f"{_ADD_UP}; if plots, add their column to {option_name('site')}; "
-        f"if visits, number them in a column 'visit', or name one with {option_name('visit')}."
+        f"{_ADD_UP}. {_separate_plots(records)} "
+        f"If they are visits, number them in a column 'visit', or name one with {option_name('visit')}."
     )
     for column, rows in _varying(records, groups, f"{_SPECIES}|{_PLOTS}|plot(id|no|nr|number)?"):
         raise InputError(
@@ -114,9 +121,18 @@ def _refuse_repeat(records: Records, groups: Groups, columns: list[str], more: s
         rows = groups.rows_with(groups.sizes()[groups.codes] > 1)
         raise InputError(
             f"{records.table.where(rows, columns[-1] if columns else None)}: one visit "
-            f"({records.describe(rows)}) is repeated. {_ADD_UP}; if different plots or years, "
-            f"add that column to {option_name('site')}{more}."
+            f"({records.describe(rows)}) is repeated. {_ADD_UP}; if different years, "
+            f"{records.site_option('year')}{more}. {_separate_plots(records)}"
         )
+
+
+def _separate_plots(records: Records) -> str:
+    """Plots of one site become sites of their own, but remain one replicate."""
+    place = ",".join(column for column in records.columns.site if column and not is_time_column(column))
+    return (
+        f"If they are separate plots, give their column in {records.site_option('COLUMN')}, "
+        f"with {option_name('place', place or None)}."
+    )
 
 
 def _varying(records: Records, groups: Groups, keys: str) -> list[tuple[str, Mask]]:
@@ -140,8 +156,8 @@ def _refuse_long_visits(records: Records, visits: Groups) -> None:
     for column, rows in found:
         raise InputError(
             f"{records.table.where(rows, column)}: one visit ({records.describe(rows)}) "
-            f"would merge rows of different occasions. Correct this column, add 'year' to "
-            f"{option_name('site')}, or name what tells the visits apart with {option_name('visit')}."
+            f"would merge rows of different occasions. Correct this column; or, for different years, give "
+            f"{records.site_option('year')}; or name what tells the visits apart with {option_name('visit')}."
         )
 
 
@@ -160,6 +176,7 @@ def _refuse_disagreement(records: Records, groups: Groups, cover: Cover) -> None
 def _add_up(records: Records, visits: Groups, cover: Cover) -> Cover:
     """Sum within each quadrat, then average over the quadrats whose sum is known. Bounds add as values do."""
     columns, table = records.columns, records.table
+    _refuse_swapped_options(records)
     for column in (*columns.sum_over, *columns.average_over):
         totals = among(table.array(column), TOTALS) | matches(table.array(column), _TOTALS)
         if totals.any() and not totals.all():
@@ -175,12 +192,31 @@ def _add_up(records: Records, visits: Groups, cover: Cover) -> Cover:
     sums = [_sum(plots.codes[rows], bound[rows]) for bound in (cover.lower, cover.upper)]
     known = ~np.isnan(sums[0])
     counts = np.bincount(visit_of_plot, known)
+    if columns.average_over:
+        counts += empty_quadrats(records, visits, visit_of_plot, sums[1])
     with np.errstate(invalid="ignore"):
         # Fewer digits than a float has, so that parts which add up to 100% give exactly that.
         lower, upper = (rounded(_sum(visit_of_plot, np.where(known, s, 0)) / counts, 13) for s in sums)
-    _explain(records, visits, np.bincount(visit_of_plot), lower < upper)
+    _explain(records, visits, lower < upper)
     graded = (np.bincount(visits.codes, cover.graded) > 0) | (lower > 0)
     return Cover(lower, np.maximum(lower, np.minimum(upper, 1)), graded)
+
+
+def _refuse_swapped_options(records: Records) -> None:
+    """A sum over quadrats is too high by their number, and an average over species too low by theirs."""
+    for column in records.columns.sum_over:
+        if re.fullmatch(_PLOTS, header_key(column)) and "divide_by" not in records.options:
+            raise InputError(
+                f"{records.table.name}: a sum over {quoted(column)} grows with their number. Name the column "
+                f"with {option_name('average_over')} instead, or give their number with "
+                f"{option_name('divide_by')}, which is 1 for a plain sum."
+            )
+    for column in records.columns.average_over:
+        if re.fullmatch(_SPECIES, header_key(column)):
+            raise InputError(
+                f"{records.table.name}: an average over {quoted(column)} is the cover of one species, not of "
+                f"all flowers. Name the column with {option_name('sum_over')} instead."
+            )
 
 
 def _sum(codes: Codes, values: Floats) -> Floats:
@@ -209,9 +245,11 @@ def _terms(records: Records, plots: Groups, parts: Groups, cover: Cover) -> Code
             raise InputError(
                 f"{table.where(rows, column)}: the sum for {records.describe(rows)} seems to run over "
                 f"several quadrats or transects. Name their column with {option_name('average_over')}, "
-                f"or their number with {option_name('divide_by')}, which is 1 for a plain sum."
+                f"or their number with {option_name('divide_by')}, which is 1 for a plain sum. "
+                f"If the rows are copies, give {option_name('collapse')}."
             )
     if repeated.any():
+        _refuse_copies(records, parts, cover)
         records.notes.append(
             f"{counted(len(table) - len(parts.first), 'row')} with the same {listing(columns.sum_over)} "
             "as another row of the sum counted too."
@@ -219,28 +257,36 @@ def _terms(records: Records, plots: Groups, parts: Groups, cover: Cover) -> Code
     return np.arange(len(table))
 
 
-def _explain(records: Records, visits: Groups, plots: Codes, inexact: Mask) -> None:
+def _refuse_copies(records: Records, parts: Groups, cover: Cover) -> None:
+    """Terms of a sum with the same species and cover may be two patches, or one row entered twice."""
+    alike = Groups.by(parts.codes, np.unique(cover.upper, return_inverse=True)[1])
+    values = np.nan_to_num(cover.upper)
+    if "divide_by" in records.options:  # unnamed transects may agree by chance, but not throughout
+        copied = not (alike.sizes() % 2).any() and np.count_nonzero(values[alike.first]) >= _NO_COINCIDENCE
+        remedy = "Delete the copy of the table."
+    else:
+        strata = records.strata
+        once = np.bincount(strata[alike.first], values[alike.first])
+        copied = bool((once < (1 - NEGLIGIBLE) * np.bincount(strata, values)).any())
+        remedy = (
+            f"If they are copies, delete them or give {option_name('collapse')}. If each counts, give "
+            f"{option_name('divide_by', '1')}."
+        )
+    if copied:
+        rows = alike.rows_with((alike.sizes()[alike.codes] > 1) & (values > 0))
+        raise InputError(
+            f"{records.table.where(rows)}: these rows of the sum for {records.describe(rows)} are the same, "
+            f"and would count twice. {remedy}"
+        )
+
+
+def _explain(records: Records, visits: Groups, inexact: Mask) -> None:
     columns, notes = records.columns, records.notes
-    steps = [f"summed over {listing(columns.sum_over)}"] * bool(columns.sum_over)
-    steps += [f"averaged over {listing(columns.average_over)}"] * bool(columns.average_over)
+    verbs = {"summed": columns.sum_over, "averaged": columns.average_over}
+    steps = [f"{verb} over {listing(names)}" for verb, names in verbs.items() if names]
     made = f"{counted(len(visits.codes), 'row')} made {counted(len(visits.first), 'visit')}"
     notes.append(f"{made}: cover was {', then '.join(steps)}.")
-    if plots.min() < plots.max():
-        notes.append(
-            f"Averages are over the {plots.min()} to {plots.max()} values of {listing(columns.average_over)} "
-            "that each visit lists. If those without flowers have no row, sum over them too, and give "
-            f"their number with {option_name('divide_by')}."
-        )
     if inexact.any():
         notes.append(
             f"In {counted(int(inexact.sum()), 'visit')}, lower and upper bounds were added up apart."
         )
-    if not columns.visit and records.days_if_clear is not None:
-        first = visits.first
-        days, groups = records.days_if_clear[first], records.site_periods.codes[first]
-        close = first[1:][(np.diff(days).astype(np.int64) == 1) & (np.diff(groups) == 0)]
-        if len(close):
-            shown = listing(f"{records.site.at(row)} on {records.date.at(row)}" for row in close)
-            notes.append(
-                f"Visits one day after another were kept apart: {shown}. To merge them, use one date."
-            )

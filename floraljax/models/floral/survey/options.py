@@ -18,13 +18,16 @@ class SheetOptions(TypedDict, total=False):
     encoding: of a text file, such as "windows-1250", in place of the one detected.
     site: the column, or columns, that name a site. "year" may come from the date.
     place: the column, or columns, that join sites into one replicate, such as the plot of each subplot.
-    land_use, period, cover, visit: columns.
+    land_use: the column, or columns, of the land use.
+    period, cover, visit: columns.
     date: one column, or three (year, month, day).
     date_order: how to read 01/02/2024, where the file does not settle it.
     unit: of cover values that have no % sign.
     classes: "braun-blanquet", "domin", "daubenmire", or a table of `class, lower_pct, upper_pct`.
     sum_over: columns, such as species, whose rows add up.
     average_over: columns, such as quadrat, over which those sums are averaged.
+    quadrats: how many each visit had, as a number or a column; or "listed", if it had only those with a row.
+    unlisted: what a visit without a row means.
     divide_by: a number, or a column, by which cover is divided.
     blank: what a cover cell without a value means.
     collapse: keep one of the repeated rows of a visit, if they agree.
@@ -41,7 +44,7 @@ class SheetOptions(TypedDict, total=False):
     encoding: str
     site: Names
     place: Names
-    land_use: str
+    land_use: Names
     period: str
     cover: str
     visit: Names
@@ -51,6 +54,8 @@ class SheetOptions(TypedDict, total=False):
     classes: Source
     sum_over: Names
     average_over: Names
+    quadrats: int | str
+    unlisted: Literal["zero", "missing"]
     divide_by: float | str
     blank: Literal["zero", "missing"]
     collapse: bool
@@ -67,8 +72,9 @@ _CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "unit": ("percent", "proportion"),
     "blank": ("zero", "missing"),
+    "unlisted": ("zero", "missing"),
 }
-_TEXT = ("sheet", "encoding", "land_use", "period", "cover", "land_use_name")
+_TEXT = ("sheet", "encoding", "period", "cover", "land_use_name")
 _TYPES = {
     **dict.fromkeys(_TEXT, (str, "a name")),
     **dict.fromkeys(("collapse", "cap"), (bool, "True or False")),
@@ -100,6 +106,10 @@ def checked(given: Mapping[str, Any]) -> SheetOptions:
     for first, second in _RIVALS:
         if first in options and second in options:
             raise InputError(f"Give {option_name(first)} or {option_name(second)}, not both.")
+    if "quadrats" in options and "average_over" not in options:
+        raise InputError(
+            f"{option_name('quadrats')} needs the quadrats' column in {option_name('average_over')}."
+        )
     return cast(SheetOptions, options)
 
 

@@ -68,7 +68,7 @@ def in_order(table: Table, labels: Labels, names: list[str]) -> Labels:
 
 def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]) -> Labels:
     """Each cut-off is the last day of its period. A year's own cut-offs replace those without a year."""
-    start = options.get("year_starts", 1)
+    start = first_month(table, days, options)
     cutoffs = sorted({_cutoff(text) for text in several(options["cutoffs"])})
     by_year: dict[int | None, list[int]] = {}
     for day in cutoffs:
@@ -102,6 +102,21 @@ def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]
         f"Dates were cut into the periods {listing(names, most=12)} after {listing(written, most=24)}."
     )
     return Labels.of(codes, names, key=names.index)
+
+
+def first_month(table: Table, days: Days, options: SheetOptions) -> int:
+    """The month in which the survey year starts. January is not assumed of a season that crosses New Year."""
+    if "year_starts" in options:
+        return options["year_starts"]
+    months = np.unique(days.astype("datetime64[M]").astype(np.intp) % 12 + 1)
+    pauses, across_new_year = np.diff(months), months[0] + 12 - months[-1]
+    if len(pauses) and pauses.max() > 3 >= across_new_year:
+        start = str(months[pauses.argmax() + 1])
+        raise InputError(
+            f"{table.name}: the season seems to cross New Year. If it does, give "
+            f"{option_name('year_starts')} with its first month, {start}. If January opens it, give 1."
+        )
+    return 1
 
 
 def _cutoff(text: str) -> date:

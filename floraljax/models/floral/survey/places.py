@@ -53,7 +53,7 @@ def _from_column(records: Records) -> Labels | None:
     """A column called `place`, unless it is of another kind, such as a region or a position in the site."""
     table, columns = records.table, records.columns
     column = table.find("place")
-    other_parts = (*columns.site, columns.land_use, columns.period, *columns.sum_over, *columns.average_over)
+    other_parts = (*columns.site, *columns.land_use, columns.period, *columns.sum_over, *columns.average_over)
     if column is None or column in other_parts:
         return None
     place = Labels.of(*table.coded(column, blank_ok=True))

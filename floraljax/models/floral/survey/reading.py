@@ -7,14 +7,16 @@ import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.models.floral.survey.columns import expected_names, find_columns
-from floraljax.models.floral.survey.cover import Cover, read_cover
+from floraljax.models.floral.survey.cover import CONVERSION, Cover, read_cover
 from floraljax.models.floral.survey.labels import Groups, Labels
 from floraljax.models.floral.survey.land_uses import check_land_uses
 from floraljax.models.floral.survey.merging import merge
 from floraljax.models.floral.survey.options import SheetOptions, checked
 from floraljax.models.floral.survey.places import read_places
+from floraljax.models.floral.survey.pooling import refuse_treatments, refuse_unlike_groups
 from floraljax.models.floral.survey.records import Records
 from floraljax.models.floral.survey.survey import KINDS, Survey
+from floraljax.models.floral.survey.unlisted import with_unlisted_visits
 from floraljax.models.floral.survey.wide import stack
 from floraljax.tables import Source, counted, header_key, option_name, quoted, read_table
 
@@ -38,6 +40,7 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
     _note_columns(records)
     labels = {"site": records.site, "land_use": records.land_use, "period": records.period}
     place = read_places(records)
+    refuse_treatments(records)
     visits, labels["visit"], cover = merge(
         records, read_cover(table, records.columns.cover, options, records.notes)
     )
@@ -49,14 +52,18 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
         raise InputError(
             f"{table.name}: no visit has a value in column {quoted(records.columns.cover)}. Fill it in."
         )
+    refuse_unlike_groups(records, visits, cover, place)
     columns = {name: column.take(visits.first).array() for name, column in labels.items()}
     bounds = {"lower": np.nan_to_num(cover.lower, nan=0.0), "upper": np.nan_to_num(cover.upper, nan=1.0)}
     frame = pd.DataFrame({**columns, "kind": _kinds(**bounds, graded=cover.graded).array(), **bounds})
-    return Survey(frame, tuple(records.period.names), tuple(records.notes))
+    return Survey(with_unlisted_visits(records, frame), tuple(records.period.names), tuple(records.notes))
 
 
 def _note_columns(records: Records) -> None:
-    for role, column in ("land_use", records.columns.land_use), ("period", records.columns.period):
+    if records.table.encoding and not records.table.encoding.lower().startswith(("ascii", "utf")):
+        records.notes.append(f"The text was read as {records.table.encoding}.")
+    land_use = next(iter(records.columns.land_use), None)
+    for role, column in ("land_use", land_use), ("period", records.columns.period):
         if column and role not in records.options and header_key(column) != header_key(role):
             records.notes.append(f"The {role.replace('_', ' ')} was read from column {quoted(column)}.")
 
@@ -65,7 +72,7 @@ def _note_years(records: Records) -> None:
     if records.years is not None and records.site_periods.differing(records.years).any():
         records.notes.append(
             "Visits to a site in different years count as repeat visits. To take each site and year "
-            f"as a site, as the paper does, add 'year' to {option_name('site')}. Either way, the years of a "
+            f"as a site, as the paper does, give {records.site_option('year')}. Either way, the years of a "
             "site are one replicate."
         )
 
@@ -82,8 +89,8 @@ def _at_most_full(records: Records, visits: Groups, cover: Cover) -> Cover:
         )
         raise InputError(
             f"{records.table.where(rows, records.columns.cover)}: cover is {100 * largest:.13g}% at "
-            f"{records.describe(rows)}{others}. Correct the rows or {option_name('unit')}, "
-            f"or take it as 100% with {option_name('cap')}."
+            f"{records.describe(rows)}{others}. Correct the rows or {option_name('unit')}. {CONVERSION} "
+            f"If flowers overlap, take such a visit as 100% with {option_name('cap')}."
         )
     records.notes.append(f"{counted(int(over.sum()), 'visit')} above 100% counted as 100%.")
     return Cover(np.minimum(cover.lower, 1), np.minimum(cover.upper, 1), cover.graded)

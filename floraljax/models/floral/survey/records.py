@@ -78,11 +78,13 @@ class Records:
 
     @cached_property
     def land_use(self) -> Labels:
-        column = self.columns.land_use
-        if column is None:
+        if not self.columns.land_use:
             labels = Labels.constant(self.options.get("land_use_name", "all").strip(), len(self.table))
         else:
-            labels = column_groups(self.table, column, "land use", self.notes)
+            parts = [
+                column_groups(self.table, column, "land use", self.notes) for column in self.columns.land_use
+            ]
+            labels = joined(self.table, parts, "land use")
         codes, names = labels.codes.copy(), list(labels.names)
         for key, land_use in self.options.get("site_land_use", {}).items():
             site, name = str(key).strip(), str(land_use).strip()
@@ -132,6 +134,11 @@ class Records:
         return self._identifier(self.columns.visit) if self.columns.visit else self.date
 
     @cached_property
+    def strata(self) -> Codes:
+        """Each row's land use and period, as one code. Each stratum has its own mean cover."""
+        return Groups.by(self.land_use.codes, self.period.codes).codes
+
+    @cached_property
     def sites(self) -> Groups:
         """A site under two land uses counts in each."""
         return Groups.by(self.land_use.codes, self.site.codes)
@@ -143,6 +150,10 @@ class Records:
     def parts(self, columns: list[str | None]) -> list[Labels]:
         """The labels in the columns that together name a site or a place."""
         return [self._site_part(column) if column else self._year() for column in columns]
+
+    def site_option(self, added: str) -> str:
+        """The option that makes one more column a part of the site, for a message."""
+        return option_name("site", ",".join([*(column or "year" for column in self.columns.site), added]))
 
     def describe(self, rows: Mask) -> str:
         """The first of `rows` in words."""
@@ -184,7 +195,7 @@ class Records:
         return labels
 
     def _year(self) -> Labels:
-        years = survey_years(self.days, self.options.get("year_starts", 1))
+        years = survey_years(self.days, periods.first_month(self.table, self.days, self.options))
         if (years <= NO_YEAR).any():
             raise self.table.error(years <= NO_YEAR, self.columns.date[0], "has no year. Add it.")
         distinct, codes = np.unique(years, return_inverse=True)

@@ -9,9 +9,10 @@ from floraljax.tables import Table, header_key
 
 type Floats = NDArray[np.float64]
 
-_PERCENT = r"%|pct|per[\W_]*cent(?:age)?|pro[cz]ent|(?<![a-z])(?:perc|pc)(?![a-z])"
-_PROPORTION = r"proportion|fraction|(?<![a-z])(?:prop|frac)(?![a-z])"
+_PERCENT = r"%|pct|per[\W_]*cent(?:age)?|pro[cz]ent|(?<![a-z])(?:perc|pc)(?![a-z])|[(\[]0-100[)\]]"
+_PROPORTION = r"proportion|fraction|(?<![a-z])(?:prop|frac)(?![a-z])|[(\[]0-1[)\]]"
 UNIT_WORDS = re.compile(f"{_PERCENT}|{_PROPORTION}", re.IGNORECASE)
+OTHER_UNIT = re.compile(r"\u2030|per[\W_]*mil+e?|(?<![a-z])[cdm]?m\^?[2\u00b2]|counts?|hits", re.IGNORECASE)
 
 
 def header_unit(header: str) -> str | None:

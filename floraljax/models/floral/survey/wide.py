@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from floraljax.errors import InputError
 from floraljax.models.floral.survey.columns import USUAL
 from floraljax.models.floral.survey.options import SheetOptions, several
-from floraljax.models.floral.survey.units import UNIT_WORDS, header_unit
+from floraljax.models.floral.survey.units import OTHER_UNIT, UNIT_WORDS, header_unit
 from floraljax.tables import Table, header_key, listing, option_name, quoted
 
 _VISIT, _PERIOD = "visit (from the header)", "period (from the header)"
@@ -38,10 +38,13 @@ def stack(table: Table, options: SheetOptions) -> tuple[Table, SheetOptions]:
     if "site" not in options:  # while the message can still list the sheet's own columns
         table.require(*USUAL["site"], option="site")
     _refuse_footnote(table)
-    units = {header_unit(column) for column in periods}
+    for column in periods:
+        table.refuse_merged(column)
+    units = {header_unit(table.heading(column)) for column in periods}
     if len(units - {None}) > 1:
         raise InputError(f"{table.name} has visits in percent and visits as proportions. Use one unit.")
-    cover = "cover of each visit" + "".join(f" ({unit})" for unit in units if unit)
+    others = {found[0] for column in periods if (found := OTHER_UNIT.search(table.heading(column)))}
+    cover = "cover of each visit" + "".join(f" ({unit})" for unit in units - {None} or sorted(others))
     added = {_VISIT: list(periods)}
     changes: dict[str, Any] = {"cover": cover, "date" if "cutoffs" in options else "visit": _VISIT}
     has_period = "period" in options or "cutoffs" in options or table.find(*USUAL["period"])
