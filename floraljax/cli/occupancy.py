@@ -55,6 +55,11 @@ def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -
 @click.option("--occupancy", metavar="FORMULA", help="As in brms. Default: '~ (1 | species)'.")
 @click.option("--detection", metavar="FORMULA", help="Likewise. It may use visit covariates too.")
 @click.option(
+    "--identical-species",
+    is_flag=True,
+    help="Do not add effects by species to a formula that has none. Richness is then much too certain.",
+)
+@click.option(
     "--augment",
     default="auto",
     metavar="N|auto",
@@ -74,6 +79,18 @@ def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -
     callback=_columns,
     help="The header of site, visit, species, detected or visits, if it is another. May be repeated.",
 )
+@click.option(
+    "--wide",
+    type=click.Choice(["visits", "species"]),
+    help="What the columns beside site are, if their headers do not say.",
+)
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMN", help="A column of DETECTIONS to pass over. May be repeated."
+)
+@click.option(
+    "--one-season", is_flag=True, help="The visits are one season, though they seem to span several."
+)
+@click.option("--encoding", metavar="NAME", help="Encoding of the text files, such as cp1250, if misread.")
 @click.option("--predict", type=_FILE, help="Table of new sites at which to predict occupancy.")
 @common.prior_option
 @common.sampling_options
@@ -90,10 +107,11 @@ def occupancy(**given: Any) -> None:
     from floraljax.analysis.occupancy.prediction import read_new
     from floraljax.models.occupancy.problem import occupancy as read
 
-    names = ("sites", "visits", "traits", "occupancy", "detection", "augment", "present", "columns", "priors")
+    names = ["sites", "visits", "traits", "occupancy", "detection", "augment", "present", "columns", "priors"]
+    names += ["identical_species", "wide", "ignore", "one_season", "encoding"]
     problem = read(given["detections"], **{name: given[name] for name in names})
     if given["predict"] is not None:  # A fault in the new sites shows now, and not after the fit.
-        read_new(problem, given["predict"], "occupancy")
+        read_new(problem, given["predict"], "occupancy", given["encoding"])
     _run(problem, destination, given, given["predict"])
 
 
@@ -115,17 +133,19 @@ def run_demo(given: dict[str, Any]) -> None:
 
 def _run(problem: Occupancy, destination: Destination, given: dict[str, Any], new: Path | None) -> None:
     result = common.run_fit(problem, given)
-    folder, _ = common.write_results(result, _tables(result, new), destination, not given["no_report"])
+    tables = _tables(result, new, given.get("encoding"))
+    folder, _ = common.write_results(result, tables, destination, not given["no_report"])
     _show(result)
     common.finish(result, folder)
 
 
-def _tables(result: OccupancyFit, new: Path | None) -> common.Tables:
+def _tables(result: OccupancyFit, new: Path | None, encoding: str | None) -> common.Tables:
     tables = {name: getattr(result, name) for name in TABLES} | {"diagnosis": result.diagnose}
     if result.problem.parameters.covariances:
         tables["group_effects"] = result.group_effects
     if new:
-        tables |= {f"predicted_{by}": partial(result.predict, new, by) for by in ("species", "community")}
+        for by in "species", "community":
+            tables[f"predicted_{by}"] = partial(result.predict, new, by, encoding=encoding)
     return tables
 
 

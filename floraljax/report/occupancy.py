@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from floraljax.analysis.occupancy.checks import EXTREME
 from floraljax.plots import occupancy as plots
 from floraljax.report.page import Block, Bullets, Code, Gallery, Page, Picture, Section, Table, number
 
@@ -31,7 +32,7 @@ def page(fit: OccupancyFit) -> Page:
         title="Occupancy" if single else "Community occupancy",
         subtitle=f"{species:,} species, {len(survey.sites):,} sites, {survey.trials.sum():,} visits",
         answer=list(_answer(fit)),
-        doubts=list(_doubts(fit)),
+        doubts=fit.cautions,
         details=[
             _parameters(fit),
             *_responses(fit),
@@ -66,15 +67,6 @@ def _answer(fit: OccupancyFit) -> Iterator[Block]:
         caption = "Species expected in a number of sites like those surveyed, with 95% bands."
         pictures.append(Picture.of(plots.accumulation(fit), caption))
     yield from [Gallery(pictures)] if pictures else []
-
-
-def _doubts(fit: OccupancyFit) -> Iterator[str]:
-    yield from (note for note in fit.notes if note not in fit.explanations)
-    for row in fit.predictive_checks().query("not fits").itertuples():
-        yield (
-            f"The model does not reproduce this survey's {row.statistic}: {number(row.observed)}, where it "
-            f"expects {number(row.lower)} to {number(row.upper)}. A covariate or group effect may be missing."
-        )
 
 
 def _parameters(fit: OccupancyFit) -> Section:
@@ -150,7 +142,10 @@ def _sites(fit: OccupancyFit) -> Section:
 def _checks(fit: OccupancyFit) -> Section:
     table = fit.predictive_checks().drop(columns=["sd", "median"])
     table = table.rename(columns=HEADERS | {"mean": "Expected", "p_value": "Share above", "fits": "Fits"})
-    caption = "The survey beside surveys simulated from the fit, with the same species, sites and visits."
+    caption = (
+        "The survey beside surveys simulated from the fit, with the same species, sites and visits. To allow "
+        f"for their number, a check fails only if the share above is within {EXTREME:g} of 0 or 1."
+    )
     loo = fit.loo().iloc[0]
     trust = (
         f"Pareto k is too high to trust for {loo['high_pareto_k']:,} of the {loo['units']:,} units."
@@ -172,6 +167,8 @@ def _methods(fit: OccupancyFit) -> Iterator[Block]:
         "false. The logits follow these formulas, with normal group effects:"
     )
     yield Code("\n".join(f"{part} {problem.formulas[part].text}" for part in ("occupancy", "detection")))
+    if problem.survey.notes:
+        yield Bullets(list(problem.survey.notes))
     if problem.augmented:
         yield (
             f"{problem.pool:,} pseudo-species with no detections were added to the "

@@ -9,6 +9,7 @@ from scipy import stats
 
 import floraljax as fj
 from floraljax import engine, samplers
+from floraljax.errors import PriorWarning
 from floraljax.models.occupancy.problem import Occupancy
 from floraljax.report import write_report
 
@@ -74,7 +75,8 @@ def test_too_few_slots_grow_until_they_match_the_whole_pool(elusive):
 
 
 def test_a_pool_that_limits_richness_is_flagged(elusive):
-    fit = fj.fit(elusive.problem(augment=4), seed=1)
+    with pytest.warns(PriorWarning, match="THE POOL LIMITS"):
+        fit = fj.fit(elusive.problem(augment=4), seed=1)
     assert fit.pool_limited
     assert any(note.startswith("THE POOL LIMITS RICHNESS") for note in fit.notes)
 
@@ -82,7 +84,9 @@ def test_a_pool_that_limits_richness_is_flagged(elusive):
 @pytest.mark.filterwarnings("ignore::floraljax.errors.ConvergenceWarning")
 def test_auto_says_when_the_data_do_not_bound_richness():
     once_each = pd.DataFrame({"site": range(12), "visit": 1, "species": list("abcdefghijkl")})
-    fit = fj.fit(fj.occupancy(once_each, visits=3, occupancy="~ 1", detection="~ 1"), seed=1, max_draws=500)
+    problem = fj.occupancy(once_each, sites=once_each[["site"]], visits=3, identical_species=True)
+    with pytest.warns(PriorWarning, match="NOT BOUNDED"):
+        fit = fj.fit(problem, seed=1, max_draws=500)
     assert fit.problem.pool >= 300
     assert any(note.startswith("RICHNESS IS NOT BOUNDED") for note in fit.notes)
 

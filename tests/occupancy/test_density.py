@@ -79,7 +79,12 @@ class Tiny:
     """A model, compiled once, beside its enumeration."""
 
     def __init__(self, logits):
-        options = {"detections": SIGHTINGS, "sites": SITES, "visits": VISITS} | MODELS[logits]
+        options = {
+            "detections": SIGHTINGS,
+            "sites": SITES,
+            "visits": VISITS,
+            "identical_species": logits is not intercepts,
+        } | MODELS[logits]
         omega = {"Omega": "beta(2, 3)"} if options.get("augment") else {}
         self.logits, self.problem = logits, fj.occupancy(**options, priors=PRIORS | omega)
         self.case = self.problem.cases[0]
@@ -223,7 +228,9 @@ def test_huge_logits_do_not_overflow(detection, a, eta):
 @pytest.mark.parametrize("pool", [7, 40, 5000])
 def test_a_few_slots_give_the_whole_pool_given_that_they_suffice(pool):
     """With alike species, summing B out must leave sum_{K <= m} C(A, K) (Omega f)^K (1 - Omega)^(A - K)."""
-    whole = fj.occupancy(SIGHTINGS, visits=VISITS, occupancy="~ 1", detection="~ 1", augment=pool)
+    whole = fj.occupancy(
+        SIGHTINGS, visits=VISITS, occupancy="~ 1", detection="~ 1", augment=pool, identical_species=True
+    )
     case = Occupancy(whole.survey, whole.formulas, {}, pool, slots=8, augmented=True).cases[0]
     density = jax.jit(jax.vmap(partial(case.model.log_density, data=case.data)))
     unfold, gaps, unseen = jax.jit(case.model.unfold), [], np.arange(7)

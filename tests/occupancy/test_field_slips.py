@@ -38,7 +38,7 @@ def read(text, **options):
         (ONE, {"sites": sheet("site,z | A,5 | B,-999 | C,900 | D,70"), "occupancy": "~ z"}, "row 3.*no data"),
         ("site,y1,y2,y3 | A,1,0,1", {"visits": 4}, "a column for each of 3 visits"),
         ("site,y.1,y.2,wind.1,wind.2 | A,1,0,3,4", {"detection": "~ wind"}, "in the visits table"),
-        (SEEN + TITS, {"visits": 2, "present": "Parus mjor"}, "looks like 'Parus major'"),
+        (SEEN + TITS + " | s5,1,none", {"visits": 2, "present": "Parus mjor"}, "looks like 'Parus major'"),
         ("site,V1,V2 | A,1,0 | B,1,1", {"visits": 2}, "are visits or species"),
         ("site,1,2 | A,1,0 | B,1,1", {"visits": 2}, "are visits or species"),
         (",Wren,Robin | Ashford,1,0 | Elmley,2,1", {"visits": 3}, "are sites or species"),
@@ -110,10 +110,9 @@ def test_what_only_looks_like_a_slip_is_kept():
     assert read(ONE, sites=heights, occupancy="~ z").covariates["z"].tolist() == [400, 999, 900, 70]
 
 
-def test_notes_say_which_columns_were_species_and_that_visits_span_years():
-    notes = read("site,date,rain,x | A,2023-05-01,1,0 | A,2024-05-01,0,1").notes
-    assert "read as species: rain, x." in notes[0] and "different years" in notes[1]
-    assert not read(LONG + "A,2023-05-01,x,1 | A,2023-06-01,x,0 | B,2024-05-01,x,0").notes
+def test_notes_say_which_columns_were_species():
+    notes = read("site,date,wren,tit | A,2023-05-01,1,0 | A,2023-06-01,0,1").notes
+    assert notes == ("These columns were read as species: wren, tit.",)
 
 
 def test_an_arrays_covariates_need_a_value_for_each_site():

@@ -202,8 +202,10 @@ def test_predictive_checks_pass_on_the_model_and_fail_on_other_data(fit):
     always = replace(survey, detections=(survey.site_detections > 0)[survey.site.codes].astype(np.int32))
     other = type(fit)(replace(fit.problem, survey=always), fit.cases, fit.outcomes, fit.settings)
     assert not other.predictive_checks().set_index("statistic").fits["pairs detected on every visit"]
+    assert (fit.failed_checks, other.notes[0]) == ([], other.failed_checks[0])
+    by_pair, by_site = np.std(np.repeat([1, 1 / 3, 1], [2, 3, 3])), np.std(np.repeat([1, 4 / 6], [2, 6]))
     counted = checks.measure(np.array([[2, 0, 0], [1, 3, 0]]), np.array([2, 3]))
-    np.testing.assert_allclose(counted, [2, 1, 3, 1, 2, 6, 0.5, 0.5])
+    np.testing.assert_allclose(counted, [2, 1, 3, 1, 2, 6, 0.5, 0.5, by_pair, by_site])
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")

@@ -25,8 +25,12 @@ STATISTICS = (
     "detections",
     "sd of species detected per site",
     "sd of sites per detected species",
+    "sd of detection frequency per pair",
+    "sd of detection frequency per site",
 )
-EXTREME = 0.025
+# A check fails in either tail beyond this share. By Bonferroni's inequality, at most one sound survey in
+# twenty then fails any of them; fewer do, as posterior predictive p-values gather near a half.
+EXTREME = 0.05 / (2 * len(STATISTICS))
 
 
 def measure(detections: np.ndarray, visits: np.ndarray) -> np.ndarray:
@@ -44,8 +48,20 @@ def measure(detections: np.ndarray, visits: np.ndarray) -> np.ndarray:
         detections.sum(axis=(-2, -1)),
         found.sum(axis=-1).std(axis=-1),
         np.sqrt(np.maximum(square - mean**2, 0)),
+        _frequency_sd(detections, found * visits[:, None], axis=(-2, -1)),
+        _frequency_sd(detections.sum(axis=-1), found.sum(axis=-1) * visits, axis=(-1,)),
     )
     return np.stack(columns, axis=-1)
+
+
+def _frequency_sd(detections: np.ndarray, chances: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
+    """The sd of detections / chances, weighted by the chances: the visits to a site by species found there.
+
+    Leaving out the species that were not found makes it a check of detection, whatever the occupancy.
+    """
+    total = np.maximum(chances.sum(axis=axis), 1)
+    square = (np.square(detections, dtype=float) / np.maximum(chances, 1)).sum(axis=axis) / total
+    return np.sqrt(np.maximum(square - np.square(detections.sum(axis=axis) / total), 0))
 
 
 def replicate(scene: Scene, random: np.random.Generator) -> np.ndarray:

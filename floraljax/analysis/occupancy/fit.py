@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from floraljax.analysis.occupancy import checks, community, effects, prediction
+from floraljax.analysis.occupancy import checks, community, effects, misfits, prediction
 from floraljax.analysis.occupancy.posterior import Posterior
 from floraljax.formula import Factor
 from floraljax.models.occupancy.problem import Occupancy
@@ -57,15 +57,23 @@ class OccupancyFit(Fit[Occupancy]):
         return self._crowding > LIMITED
 
     @property
-    def notes(self) -> list[str]:
-        notes = [*super().notes, *self._pool_notes(), *self.problem.survey.notes]
-        survey = self.problem.survey
+    def doubts(self) -> list[str]:
+        notes, survey = self._pool_notes(), self.problem.survey
         if survey.trials.sum() == len(survey.sites):
             notes.append(
                 "No site was visited twice, so the data cannot tell absence from a missed detection. "
                 "How they are divided rests on the priors and the formulas."
             )
-        return [*notes, *self.explanations]
+        return notes
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """The predictive checks that failed, with what to try. Chains that did not converge say nothing."""
+        return list(self._misfits) if self.converged else []
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*self.problem.survey.notes, *self.explanations]
 
     @property
     def explanations(self) -> list[str]:
@@ -116,14 +124,22 @@ class OccupancyFit(Fit[Occupancy]):
         return checks.loo(self.problem.survey, self._scores(unit), unit, pointwise)
 
     def predict(
-        self, new: Source, by: str = "species", *, part: str = "occupancy", group_effects: bool = True
+        self,
+        new: Source,
+        by: str = "species",
+        *,
+        part: str = "occupancy",
+        group_effects: bool = True,
+        encoding: str | None = None,
     ) -> pd.DataFrame:
         """The probability of occupancy (or of detection) on each row of `new`, by "species" or "community".
 
         A group such as site or observer has its fitted effect where `new` names a fitted level, and otherwise
         one drawn from the group's distribution. `group_effects=False` sets these effects to zero.
         """
-        return prediction.predict(self._posterior, new, part, by, group_effects, self.settings["seed"])
+        return prediction.predict(
+            self._posterior, new, part, by, group_effects, self.settings["seed"], encoding
+        )
 
     def priors(self) -> pd.DataFrame:
         """Each parameter's prior."""
@@ -156,6 +172,11 @@ class OccupancyFit(Fit[Occupancy]):
     @cached_property
     def _swept(self) -> dict[str, np.ndarray]:
         return community.sweep(self._posterior, self.settings["seed"])
+
+    @cached_property
+    def _misfits(self) -> list[str]:
+        community = self.problem.augmented or len(self.problem.survey.species) > 1
+        return misfits.sentences(self.predictive_checks(), community)
 
     @cached_property
     def _species_effects(self) -> pd.DataFrame:

@@ -18,12 +18,18 @@ from floraljax.tables import Source, Table, read_table
 
 
 def predict(
-    posterior: Posterior, new: Source, part: str, by: str, group_effects: bool, seed: int
+    posterior: Posterior,
+    new: Source,
+    part: str,
+    by: str,
+    group_effects: bool,
+    seed: int,
+    encoding: str | None,
 ) -> pd.DataFrame:
     check_choice("part", part, PARTS)
     check_choice("value of by", by, ("species", "community"))
     problem, random = posterior.problem, np.random.default_rng(abs(seed))
-    table, predictor = read_new(problem, new, part)
+    table, predictor = read_new(problem, new, part, encoding)
     parts, places = [], np.arange(len(table))
     for rows in slices(len(table), posterior.present.size):
         there = _at_levels(posterior, predictor.take(places[rows]), group_effects, random)
@@ -34,9 +40,10 @@ def predict(
     return _keys(problem, part, table).iloc[found.pop("row")].reset_index(drop=True).join(found)
 
 
-def read_new(problem: Occupancy, new: Source, part: str) -> tuple[Table, Predictor]:
+def read_new(problem: Occupancy, new: Source, part: str, encoding: str | None) -> tuple[Table, Predictor]:
     """The table of new sites or visits, and one part's predictor on it."""
-    table = read_table(new, expect=["site", *problem.formulas[part].columns], name="The table to predict at")
+    expect = ["site", *problem.formulas[part].columns]
+    table = read_table(new, expect=expect, encoding=encoding, name="The table to predict at")
     check_size(len(table), len(problem.survey.species))
     return table, problem.design.predictor(part, _frame(problem, part, table))
 

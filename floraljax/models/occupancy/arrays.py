@@ -17,7 +17,7 @@ from floraljax.tables import read_table
 _AXES = ("site", "visit", "species")
 
 
-def as_tables(given: Mapping[str, Any]) -> dict[str, Any]:
+def as_tables(given: Mapping[str, Any], encoding: str | None = None) -> dict[str, Any]:
     """`given` with its arrays made into tables. Tables without labels are taken in the array's order."""
     detections = given["detections"]
     if isinstance(detections, str | os.PathLike | pd.DataFrame | None):
@@ -26,9 +26,11 @@ def as_tables(given: Mapping[str, Any]) -> dict[str, Any]:
     tables = dict(given)
     for role, axis in ("sites", 0), ("traits", 2):
         if given.get(role) is not None:
-            tables[role], names[axis] = _labelled(given[role], role, axis, names[axis], values.shape[axis])
+            tables[role], names[axis] = _labelled(
+                given[role], role, axis, names[axis], values.shape[axis], encoding
+            )
     if not isinstance(given.get("visits"), Mapping | int | None) and names[1] is None:
-        table = read_table(given["visits"], expect=_AXES, name="The visits table")
+        table = read_table(given["visits"], expect=_AXES, encoding=encoding, name="The visits table")
         listed = natural_order(table.coded(table.require(*HEADERS["visit"]))[1])
         names[1] = listed if len(listed) == values.shape[1] else None
     numbered = [[str(n + 1) for n in range(size)] for size in values.shape]
@@ -71,7 +73,7 @@ def _array(detections: Any) -> tuple[np.ndarray, list[Any]]:
 
 
 def _labelled(
-    source: Any, role: str, axis: int, names: list[str] | None, size: int
+    source: Any, role: str, axis: int, names: list[str] | None, size: int, encoding: str | None
 ) -> tuple[Any, list[str] | None]:
     """The sites or traits table with a key column, and the names along that axis of the array."""
     try:
@@ -79,7 +81,7 @@ def _labelled(
     except ValueError:
         raise InputError(f"Each entry of {role} needs a value for each {_AXES[axis]} of the array.") from None
     key = _AXES[axis]
-    table = read_table(source, expect=HEADERS[key], name=f"The {role} table")
+    table = read_table(source, expect=HEADERS[key], encoding=encoding, name=f"The {role} table")
     column = table.find(*HEADERS[key])
     if column is not None and names is not None:
         return source, names

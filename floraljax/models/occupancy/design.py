@@ -167,7 +167,10 @@ class Design:
                     block.parts.append(part)
                     block.sets.append(sets.setdefault(object() if link is None else link, len(sets)))
         if block.group and len(block.names) > MAX_GROUP_COLUMNS:
-            raise InputError(f"More than {MAX_GROUP_COLUMNS} effects vary by {block.label}. Keep fewer.")
+            raise InputError(
+                f"More than {MAX_GROUP_COLUMNS} effects vary by {block.label}. Name fewer in each formula's "
+                f"own term, as in (1 | {block.label})."
+            )
 
 
 def _blocks(formulas: Mapping[str, Formula]) -> list[Block]:

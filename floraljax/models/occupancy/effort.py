@@ -8,13 +8,16 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.formula import Factor, natural_order
+from floraljax.models.occupancy import zeros
 from floraljax.models.occupancy.entries import Entries, read_entries
 from floraljax.models.occupancy.sources import MAX_TRIALS, Sources, counts, one_each
 from floraljax.models.occupancy.survey import Survey, check_size
-from floraljax.tables import Table, listing
+from floraljax.tables import Table, listing, option_name
 
-_GIVE_VISITS = "Give a table of the visits made, with columns site and visit, or their number at each site"
-_GIVE_VISITS += ": --visits (Python: visits=)."
+_GIVE_VISITS = (
+    f"Give a table of the visits made, with columns site and visit, as {option_name('visits')}. If every "
+    "site had the same number, that number will do."
+)
 
 
 def read_detections(sources: Sources, covariates: set[str]) -> Survey:
@@ -28,10 +31,12 @@ def read_detections(sources: Sources, covariates: set[str]) -> Survey:
         survey = survey.noting(note)
     if not survey.sites:
         raise InputError(f"{entries.table.name} holds no visit that took place. Check the file.")
-    if sources.sites is not None:
-        unvisited = natural_order(set(sources.key(sources.sites, "site").levels) - set(survey.sites))
-        if unvisited:
-            survey = survey.noting(f"Left out, as they have no visit: sites {listing(unvisited)}.")
+    listed = () if sources.sites is None else sources.key(sources.sites, "site").levels
+    unvisited = natural_order(set(listed) - set(survey.sites))
+    unexplained = [] if sources.visits else natural_order(set(unvisited) - set(entries.site.levels))
+    zeros.refuse_lost_sites(sources, entries, survey, unexplained)
+    if unvisited:
+        survey = survey.noting(f"Left out, as they have no visit: sites {listing(unvisited)}.")
     return survey
 
 
@@ -111,6 +116,12 @@ def _with_listed_visits(
         return planned_visits(site[recorded | ~marked], listed[recorded | ~marked], own.species)
     if marked.all():
         return own
+    if len(np.unique(locate(own, entries.site, visit)[entries.value > 0])) == len(own.trials):
+        raise InputError(
+            f"{table.where(~marked)}: these visits are not in {entries.table.name}, where every visit has a "
+            "detection. If they were made and nothing was seen, add them there with zeros. If they were not "
+            "made, delete these rows."
+        )
     return own.noting(
         f"{table.where(~marked)}: taken as not made, since the detections spell out their zeros and lack "
         "these visits."
@@ -142,15 +153,20 @@ def _by_site(sources: Sources, entries: Entries) -> Survey:
     detections = np.zeros((len(sites), len(species.levels)), np.int32)
     seen = (entries.value > 0) & (species.codes >= 0)
     if entries.visit is not None:
-        trials = _tally(entries, entries.visit, site, trials, detections)
+        planned, trials = trials, _tally(entries, entries.visit, site, trials, detections)
+        zeros.refuse_invented_visits(entries, planned)
     else:
         trials[np.setdiff1d(site[~made & (site >= 0)], site[made])] = 0
         _refuse_gaps(entries, ~made & (np.append(trials, 0)[site] > 0))
         if (entries.value > allowed).any():
-            problem = "is more than the site's visits. Give the number of visits on which it was detected."
+            problem = (
+                "is more than the site's visits. Give the number of visits on which it was detected or, "
+                f"if the column is a covariate, name it in {option_name('ignore')}."
+            )
             raise entries.error(entries.value > allowed, problem)
         detections[site[seen], species.codes[seen]] = entries.value[seen]
         _refuse_repeats(entries, made & (species.codes >= 0), detections[site, species.codes])
+        zeros.refuse_presences(sources, entries, trials)
     kept = np.flatnonzero(trials > 0)
     return Survey(
         Factor(kept, sites)[np.arange(len(kept))],
@@ -185,7 +201,8 @@ def _tally(
     if (over := np.bincount(home, minlength=len(trials)) > trials).any():
         name = entries.site.labels[over[site]][0]
         raise InputError(
-            f"Site {name!r} has more visits in {entries.table.name} than the number given. Raise it."
+            f"Site {name!r} has more visits in {entries.table.name} than the number given, so the sites may "
+            f"not all have had the same number. {zeros.GIVE_TABLE}"
         )
     seen = (entries.value > 0) & (entries.species.codes >= 0)
     which, species = np.unique([owner[seen], entries.species.codes[seen]], axis=1)
@@ -197,7 +214,8 @@ def _trials(sources: Sources, entries: Entries) -> tuple[tuple[str, ...], np.nda
     """The sites, and the number of visits to each (NaN if unknown)."""
     if sources.visit_count is not None:
         listed = set(entries.site.levels)
-        if sources.sites is not None and not (entries.value == 0).any():
+        spelled = (entries.value == 0) & (entries.species.codes >= 0)
+        if sources.sites is not None and not spelled.any():
             listed = set(sources.key(sources.sites, "site").levels)
         return tuple(natural_order(listed)), np.full(len(listed), float(sources.visit_count))
     own = entries.table if sources.find(entries.table, "site") else None
@@ -210,8 +228,13 @@ def _trials(sources: Sources, entries: Entries) -> tuple[tuple[str, ...], np.nda
                 )
             return site.levels, one_each(table, column, trials, site.codes, len(site.levels), "site")
     if sources.visits is None:
-        raise InputError(
-            f"{entries.table.name} has no column 'visit', nor a column 'visits' to count them. {_GIVE_VISITS}"
-        )
+        problem = f"{entries.table.name} has no column 'visit', nor a column 'visits' to count them."
+        if own is not None and len(entries.header.levels) > 1 and sources.wide is None:
+            raise InputError(
+                f"{problem} If its columns ({listing(entries.header.levels, most=3)}) are visits to one "
+                f"species, give {option_name('wide', 'visits')}. If they are species, the visits are needed. "
+                f"{_GIVE_VISITS}"
+            )
+        raise InputError(f"{problem} {_GIVE_VISITS}")
     planned = planned_visits(sources.key(sources.visits, "site"), sources.key(sources.visits, "visit"))
     return planned.sites, np.bincount(planned.site.codes).astype(float)

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.formula import Factor
-from floraljax.models.occupancy import occasions, wide
+from floraljax.models.occupancy import occasions, seasons, species_headers, wide
 from floraljax.models.occupancy.sources import Sources, counts, labels
-from floraljax.tables import Table, header_key, listing
+from floraljax.models.occupancy.visit_headers import visit_columns
+from floraljax.tables import Table, header_key, listing, option_name
 
 ONLY_SPECIES = "species"
 
@@ -52,11 +54,16 @@ def read_entries(sources: Sources, covariates: set[str]) -> Entries:
     visit, headers = sources.find(table, "visit"), wide.value_columns(sources, covariates)
     if not site and (value or visit or not species):
         sources.require(table, "site")
-    if site and not value and not (visit and species) and (visits := wide.visit_columns(sources, headers)):
-        return _by_visit_columns(sources, visits)
-    if site and (species or value):
-        return _long(sources, species, value)
-    return _wide(sources, headers, by_site=bool(site))
+    if site and not value and not (visit and species) and (visits := visit_columns(sources, headers)):
+        entries = _by_visit_columns(sources, visits)
+    elif site and (species or value):
+        entries = _long(sources, species, value)
+    else:
+        entries = _wide(sources, headers, by_site=bool(site))
+    seasons.refuse_in_columns(sources, table.take(np.unique(entries.row[~np.isnan(entries.value)])))
+    if sources.visits is not None:
+        seasons.refuse_in_columns(sources, sources.visits)
+    return entries
 
 
 def _visit_labels(sources: Sources, has_zeros: bool) -> Factor | None:
@@ -93,8 +100,7 @@ def _long(sources: Sources, species_column: str | None, value_column: str | None
         species.codes[~empty] = named.codes
     header = Factor(np.zeros(size, np.intp), (value_column or species_column or "",))
     site, visit = sources.key(table, "site"), _visit_labels(sources, bool((value == 0).any()))
-    notes = () if visit is None else occasions.years_note(table, site, visit)
-    entries = Entries(table, np.arange(size), header, site, visit, species, value, notes)
+    entries = Entries(table, np.arange(size), header, site, visit, species, value)
     _refuse_other_numbers(entries, value_column)
     _refuse_hidden_meaning(sources, entries, value_column)
     if visit is not None and (value == 0).any():
@@ -190,6 +196,8 @@ def _by_visit_columns(sources: Sources, visits: dict[str, str]) -> Entries:
     value = wide.cell_values(table, list(visits), "visit")
     entries = Entries(table, row, header, site[row], visit[header.codes], species[row], value)
     _refuse_other_numbers(entries, None)
+    made = ~np.isnan(value)
+    seasons.refuse_in_headers(sources, entries.site[made], header[made])
     return entries
 
 
@@ -201,18 +209,23 @@ def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:
     row, header = _cells(table, headers)
     names = Factor.of(np.array([" ".join(name.split()) for name in headers], object))
     value = wide.cell_values(table, headers, "species" if by_site else "site")
+    by_column = pd.DataFrame(value.reshape(len(headers), -1).T, columns=headers)
     if not by_site:
+        species_headers.refuse_traits(sources, by_column)
         species = sources.key(table, "species")[row]
         return Entries(table, row, header, names[header.codes], None, species, value)
     site, visit = sources.key(table, "site"), _visit_labels(sources, has_zeros=True)
-    # A covariate of ones and zeros looks like any species.
-    notes: tuple[str, ...] = (f"These columns were read as species: {listing(names.labels, most=60)}.",)
-    if visit is not None:
-        notes, visit = notes + occasions.years_note(table, site, visit), visit[row]
-    entries = Entries(table, row, header, site[row], visit, names[header.codes], value, notes)
+    notes = (f"These columns were read as species: {listing(names.labels, most=60)}.",)
+    visits = None if visit is None else visit[row]
+    entries = Entries(table, row, header, site[row], visits, names[header.codes], value, notes)
     if visit is not None and (value > 1).any():
-        problem = (
-            "is not 1 or 0. Each column must be a species: move covariates to the sites or visits table."
+        raise entries.error(
+            value > 1,
+            "is not 1 or 0. If the column is a species, write 1 for any number seen. If it is a covariate, "
+            f"use it in a formula or name it in {option_name('ignore')}.",
         )
-        raise entries.error(value > 1, problem)
+    if visit is not None:
+        keys = site.codes * len(visit.levels) + visit.codes
+        occasions.refuse_merged(sources, site, np.unique(keys, return_inverse=True)[1], has_zeros=True)
+    species_headers.refuse_covariates(sources, by_column, site, visit)
     return entries

@@ -6,14 +6,13 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.formula import Factor
+from floraljax.models.occupancy.seasons import SEASON_HEADER
 from floraljax.models.occupancy.sources import Sources
 from floraljax.tables import Table, header_key, quoted
 
-_SEASONS = re.compile(r"(survey|sampling|sample)?(year|yr|season)")
 _FINER = re.compile(r"(plot|point|station)(id|no|number)?")
 _COARSER = re.compile(r"(transect|route|grid|block|farm|region|landscape|(study)?area)(id|no|number|name)?")
 _DATE = re.compile(r"([0-9]{1,4})([-/.])[0-9]{1,2}\2[0-9]{1,4}")
-_YEAR = re.compile("[0-9]{4}")
 
 
 def varies(table: Table, column: str, owner: np.ndarray) -> bool:
@@ -28,7 +27,7 @@ def refuse_merged(sources: Sources, site: Factor, owner: np.ndarray, has_zeros: 
     keys = {sources.find(table, role) for role in ("site", "visit")}
     # Points are numbered within transects, but a named site may hold several transects.
     within = _FINER.fullmatch(header_key(sources.require(table, "site")))
-    patterns = [_SEASONS, *[_FINER] * has_zeros, *[_COARSER] * bool(within)]
+    patterns = [SEASON_HEADER, *[_FINER] * has_zeros, *[_COARSER] * bool(within)]
     for column in (column for column in table.columns if column not in keys):
         for pattern in (pattern for pattern in patterns if pattern.fullmatch(header_key(column))):
             if varies(table, column, site.codes if pattern is _COARSER else owner):
@@ -36,21 +35,6 @@ def refuse_merged(sources: Sources, site: Factor, owner: np.ndarray, has_zeros: 
                     f"{table.name} uses one site and visit for several values of {column!r}, which would be "
                     f"merged. Keep one, or make each site and {column} a site of its own."
                 )
-
-
-def years_note(table: Table, site: Factor, visit: Factor) -> tuple[str, ...]:
-    """A doubt, if a site's visits span years. It is no error, since a southern summer does."""
-    if column := table.find("year"):
-        years = table.coded(column, blank_ok=True)[0]
-    else:
-        found = (_DATE.match(label) and _YEAR.search(label) for label in visit.levels)
-        years = np.array([int(year[0]) if year else 0 for year in found])[visit.codes]
-    if len(np.unique(site.codes * (years.max() + 1) + years)) == len(site.levels):
-        return ()
-    return (
-        "Some sites have visits in different years, and the model takes occupancy as the same on them all. "
-        "If they are different seasons, make each site and year a site of its own.",
-    )
 
 
 def refuse_split(table: Table, column: str, site: Factor, visit: Factor, sightings: bool) -> None:

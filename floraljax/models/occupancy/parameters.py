@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +23,8 @@ from floraljax.formula import INTERCEPT
 from floraljax.models.occupancy.design import PARTS, Block, Design, Loading
 from floraljax.priors import Prior
 
-DEFAULT_SCALE = 2.5
-DEFAULT_SD, DEFAULT_COR, DEFAULT_OMEGA = priors.HalfNormal(DEFAULT_SCALE), "lkj(1)", priors.Beta(1.0, 1.0)
+# "b" serves the intercepts too. It must be a normal prior, as an offset moves its mean.
+DEFAULT_PRIORS = {"b": "normal(0, 2.5)", "sd": "half_normal(2.5)", "cor": "lkj(1)", "Omega": "beta(1, 1)"}
 INTERCEPTS = (INTERCEPT, f"occ_{INTERCEPT}")
 RESERVED = ("Omega", "Omega_Intercept", "richness", "richness_surveyed", "present")
 
@@ -127,9 +127,15 @@ class Parameters:
     of the columns themselves. `stated` is the priors in words.
     """
 
-    def __init__(self, design: Design, given: Mapping[str, str], augmented: bool) -> None:
+    def __init__(
+        self,
+        design: Design,
+        given: Mapping[str, str],
+        augmented: bool,
+        defaults: Mapping[str, str] = DEFAULT_PRIORS,
+    ) -> None:
         fixed, *groups = design.blocks
-        self.augmented = augmented
+        self.augmented, self.defaults = augmented, defaults
         self.fixed = tuple(fixed.names)
         self.covariances = tuple(Covariance(b.label, tuple(b.names), tuple(b.sets)) for b in groups)
         self.given = self._checked(given, augmented)
@@ -184,10 +190,13 @@ class Parameters:
         ]
         centres = linalg.solve_triangular(root.T, np.concatenate(shifts), lower=True).round(12) + 0.0
         to_values, chosen = root.copy(), []
+        default: Any = priors.parse(self.defaults["b"])
         for place, name in enumerate(self.fixed):
             centred = name in INTERCEPTS and design.formulas[block.parts[place]].centred
             text = self._chosen(name) if centred else self._chosen(name, "b")
-            chosen.append(priors.parse(text) if text else priors.Normal(centres[place], DEFAULT_SCALE))
+            chosen.append(
+                priors.parse(text) if text else replace(default, mean=default.mean + centres[place])
+            )
             if text and not centred:
                 to_values[place] = np.eye(len(root))[place]
             where = " at the covariates' means" if centred else "" if text else ", standardised"
@@ -206,7 +215,7 @@ class Parameters:
                 to_values[np.ix_(members, members)] = own
         self._keep(root, to_values)
         chosen = [
-            _positive(name, text) if text else DEFAULT_SD
+            _positive(name, text or self.defaults["sd"])
             for name, text in zip(one.sd_names, texts, strict=True)
         ]
         for name, prior, text in zip(one.sd_names, chosen, texts, strict=True):
@@ -214,7 +223,7 @@ class Parameters:
         return chosen
 
     def _correlation_priors(self, one: Covariance) -> list[Prior]:
-        text = self._chosen(f"cor({one.group})", "cor") or DEFAULT_COR
+        text = self._chosen(f"cor({one.group})", "cor") or self.defaults["cor"]
         found = re.fullmatch(
             r"\s*lkj(?:_corr(?:_cholesky)?)?\s*\(\s*([0-9]{1,6}(?:\.[0-9]*)?|\.[0-9]+)\s*\)\s*", text.lower()
         )
@@ -226,7 +235,7 @@ class Parameters:
 
     def _omega_prior(self) -> Prior:
         name = "Omega_Intercept" if self.omega_is_logit else "Omega"
-        prior = priors.parse(self.given.get(name, DEFAULT_OMEGA))
+        prior = priors.parse(self.given.get(name, self.defaults["Omega"]))
         if name == "Omega" and (prior.support[0] < 0 or prior.support[1] > 1):
             raise InputError(f"Omega is a probability, so its prior must lie within 0 to 1, unlike {prior}.")
         self.stated[name] = str(prior)

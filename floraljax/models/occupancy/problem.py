@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -18,8 +18,9 @@ from floraljax.models.occupancy.case import build_case
 from floraljax.models.occupancy.covariates import with_covariates
 from floraljax.models.occupancy.design import PARTS, Design
 from floraljax.models.occupancy.effort import read_detections
-from floraljax.models.occupancy.parameters import Parameters
+from floraljax.models.occupancy.parameters import DEFAULT_PRIORS, Parameters
 from floraljax.models.occupancy.sources import Sources
+from floraljax.models.occupancy.species_terms import with_species_effects
 from floraljax.models.occupancy.survey import Survey, check_size
 from floraljax.models.occupancy.wide import oriented
 from floraljax.priors import Prior
@@ -28,6 +29,8 @@ from floraljax.tables.names import near_twins
 
 DEFAULT_FORMULA = "~ (1 | species)"
 MAX_POOL = 1_000_000
+# The defaults of the saved fits that do not list their own. They are part of the format: never edit them.
+FORMAT_1_PRIORS = {"b": "normal(0, 2.5)", "sd": "half_normal(2.5)", "cor": "lkj(1)", "Omega": "beta(1, 1)"}
 
 
 def occupancy(
@@ -42,6 +45,11 @@ def occupancy(
     present: Sequence[str] | str = (),
     priors: Mapping[str, str | Prior] | None = None,
     columns: Mapping[str, str] | None = None,
+    identical_species: bool = False,
+    wide: str | None = None,
+    ignore: Sequence[str] | str = (),
+    one_season: bool = False,
+    encoding: str | None = None,
 ) -> Occupancy:
     """A community occupancy model of `detections`, for `fit`.
 
@@ -51,10 +59,21 @@ def occupancy(
     default "~ (1 | species)". `augment` is the number of pseudo-species, or "auto" for as many as the data
     need. Species that were never detected count as unseen unless named in `present` (or it is "all").
     `priors` replaces priors by parameter name, and `columns` maps site, visit, species, detected or visits
-    to a header.
+    to a header. A community's formula that does not name `species` gets an intercept and slopes by species,
+    unless you ask for `identical_species`.
+
+    The rest answer the reader's questions. `wide` says whether the columns beside `site` are "visits" or
+    "species", `ignore` names columns of `detections` to pass over, `one_season` says that visits which seem
+    to span seasons do not, and `encoding` is that of the text files.
     """
+    for name, switch in ("identical_species", identical_species), ("one_season", one_season):
+        if not isinstance(switch, bool):
+            raise InputError(f"{name} must be True or False, not {switch!r}.")
+    present = _names(present, "present must be a list of species, or 'all'")
+    ignore = _names(ignore, "ignore must be a list of columns")
     given = {"detections": detections, "sites": sites, "visits": visits, "traits": traits}
-    sources = oriented(Sources.read(as_tables(given), columns))
+    sources = Sources.read(as_tables(given, encoding), columns, encoding, ignore)
+    sources = oriented(replace(sources, wide=wide, one_season=one_season, present=present))
     headers = {sources.find(sources.detections, role): role for role in ("site", "species")}
     texts = {"detection": detection, "occupancy": occupancy}
     formulas = read_formulas(texts, {header: role for header, role in headers.items() if header})
@@ -62,12 +81,36 @@ def occupancy(
     single = len(survey.species) == 1
     survey = _members(survey, present)
     augment = _checked_pool(0 if single and augment == "auto" else augment)
-    if len(survey.species) == 1 and not augment:
+    community = len(survey.species) > 1 or bool(augment)
+    if not community:
         formulas = for_one_species(formulas, texts)
+    elif identical_species:
+        formulas |= {part: parse("~ 1") for part in PARTS if texts[part] is None}
     if augment and traits is not None:
         raise _traits_refused("A trait table")
     survey = with_covariates(survey, sources, formulas)
+    if community and not identical_species:
+        survey, formulas = _let_species_differ(survey, formulas)
     return Occupancy.of(survey, formulas, augment, checked_priors(priors))
+
+
+def _names(given: Sequence[str] | str, expected: str) -> list[str]:
+    if not isinstance(given, Iterable):
+        raise InputError(f"{expected}, not {given!r}.")
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _let_species_differ(survey: Survey, given: Mapping[str, Formula]) -> tuple[Survey, dict[str, Formula]]:
+    """The formulas with effects by species, and the survey with a note on each that had none."""
+    formulas = {part: with_species_effects(formula, survey.traits) for part, formula in given.items()}
+    for part in reversed(PARTS):
+        if formulas[part] is not given[part]:
+            survey = survey.noting(
+                f"Species effects were added to the {part} formula, which is now {formulas[part].text}. "
+                "Write your own term by species or, for none, give --identical-species "
+                "(Python: identical_species=True)."
+            )
+    return survey, formulas
 
 
 def checked_priors(priors: Mapping[str, str | Prior] | None) -> dict[str, str]:
@@ -88,7 +131,10 @@ def read_formulas(
 
 @dataclass(frozen=True, eq=False)
 class Occupancy:
-    """`pool` counts pseudo-species, and may be enlarged if it `grows`. Arrays are `slots` species wide."""
+    """`pool` counts pseudo-species, and may be enlarged if it `grows`. Arrays are `slots` species wide.
+
+    `priors` are the user's, and `default_priors` serve the other parameters. A saved fit holds both.
+    """
 
     kind: ClassVar[str] = "occupancy"
     default_sampler: ClassVar[str] = "nuts"
@@ -100,6 +146,7 @@ class Occupancy:
     slots: int
     augmented: bool
     grows: bool = False
+    default_priors: Mapping[str, str] = field(default_factory=lambda: dict(DEFAULT_PRIORS))
 
     @classmethod
     def of(
@@ -143,7 +190,7 @@ class Occupancy:
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(self.design, self.priors, self.augmented)
+        return Parameters(self.design, self.priors, self.augmented, self.default_priors)
 
     @cached_property
     def cases(self) -> Sequence[Case]:
@@ -167,12 +214,15 @@ class Occupancy:
         tables, survey = self.survey.store()
         formulas = {part: formula.text for part, formula in self.formulas.items()}
         sizes = {"pool": self.pool, "slots": self.slots, "augmented": self.augmented, "grows": self.grows}
-        return tables, {"survey": survey, "formulas": formulas, "priors": dict(self.priors), "sizes": sizes}
+        priors = {"priors": dict(self.priors), "default_priors": dict(self.default_priors)}
+        return tables, {"survey": survey, "formulas": formulas, **priors, "sizes": sizes}
 
     @classmethod
     def restore(cls, tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Any]) -> Self:
         survey = Survey.restore(tables, settings["survey"])
-        return cls(survey, read_formulas(settings["formulas"]), settings["priors"], **settings["sizes"])
+        formulas = read_formulas(settings["formulas"])
+        defaults = settings.get("default_priors", FORMAT_1_PRIORS)
+        return cls(survey, formulas, settings["priors"], **settings["sizes"], default_priors=defaults)
 
 
 def _rounded_up(species: int) -> int:
@@ -189,11 +239,8 @@ def _checked_pool(augment: Any) -> int | str:
     return int(augment)
 
 
-def _members(survey: Survey, present: Sequence[str] | str) -> Survey:
+def _members(survey: Survey, named: list[str]) -> Survey:
     """The survey of the species that were detected or declared present."""
-    if not isinstance(present, Iterable):
-        raise InputError(f"present must be a list of species, or 'all', not {present!r}.")
-    named = [present] if isinstance(present, str) else list(map(str, present))
     declared = set(survey.species) if named == ["all"] else {" ".join(name.split()) for name in named}
     spellings = {name.casefold(): name for name in survey.species}
     declared = {spellings.get(name.casefold(), name) for name in declared}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -36,6 +36,7 @@ class Sources:
     """The user's tables as text. `visit_count` stands in for a visits table when all sites had that many.
 
     `columns` gives the user's header for a role in `HEADERS`; `orders` keeps the order of pandas categories.
+    `wide`, `one_season` and `present` are the user's answers, as `problem.occupancy` describes them.
     """
 
     detections: Table
@@ -45,9 +46,22 @@ class Sources:
     visit_count: int | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     orders: Mapping[str, list[str]] = field(default_factory=dict)
+    wide: str | None = None
+    one_season: bool = False
+    present: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.wide is not None:
+            check_choice("value of wide", self.wide, ("visits", "species"))
 
     @classmethod
-    def read(cls, given: Mapping[str, Any], columns: Mapping[str, str] | None = None) -> Sources:
+    def read(
+        cls,
+        given: Mapping[str, Any],
+        columns: Mapping[str, str] | None = None,
+        encoding: str | None = None,
+        ignore: Sequence[str] = (),
+    ) -> Sources:
         """Read `given`, which holds `detections` and any of `sites`, `visits` and `traits`."""
         if not isinstance(columns, Mapping | None) or not all(
             isinstance(v, str) for v in (columns or {}).values()
@@ -62,10 +76,13 @@ class Sources:
                 raise InputError(f"The number of visits must be from 1 to {MAX_TRIALS:,}, not {count}.")
         expect = [*columns.values(), *(name for names in HEADERS.values() for name in names)]
         tables = {
-            role: read_table(_with_row_names(source), expect=expect, name=f"The {role} table")
+            role: read_table(
+                _with_row_names(source), expect=expect, encoding=encoding, name=f"The {role} table"
+            )
             for role, source in sources.items()
             if source is not None or role == "detections"
         }
+        tables["detections"] = _without(tables["detections"], ignore)
         orders = {
             str(name): [str(level) for level in values.cat.categories]
             for source in sources.values()
@@ -86,6 +103,14 @@ class Sources:
         return None if table is None else table.find(*self._headers(role))
 
     def require(self, table: Table, role: str) -> str:
+        if role == "visit" and not self.find(table, role):
+            spread = [column for column in table.columns if re.search("[0-9]$", column.strip())]
+            if len(spread) > 1:
+                raise InputError(
+                    f"{table.name} has no column 'visit', and seems to have a column for each visit "
+                    f"({listing(spread, most=3)}). Give it a row for each visit that was made, with the "
+                    "columns site and visit."
+                )
         return table.require(*self._headers(role), option="columns")
 
     def key(self, table: Table, role: str) -> Factor:
@@ -93,8 +118,29 @@ class Sources:
         unnamed = self.find(table, role) is None and table.columns[0] == "" and role != "visit"
         return labels(table, "" if unnamed else self.require(table, role), role)
 
+    def most_visits(self) -> int | None:
+        """The most visits that any site had, if a number or a table of visits says."""
+        if self.visit_count is not None:
+            return self.visit_count
+        for table in self.detections, self.visits, self.sites:
+            if table is not None and (column := self.find(table, "visits")):
+                return int(np.nanmax(counts(table, column), initial=0))
+        if self.visits is None:
+            return None
+        pairs = np.unique([self.key(self.visits, role).codes for role in ("site", "visit")], axis=1)
+        return int(np.bincount(pairs[0]).max())
+
     def _headers(self, role: str) -> list[str]:
         return [*([self.columns[role]] if role in self.columns else []), *HEADERS[role]]
+
+
+def _without(table: Table, ignore: Sequence[str]) -> Table:
+    dropped = {table.require(name, option="ignore") for name in ignore}
+    kept = [place for place, column in enumerate(table.columns) if column not in dropped]
+    if not kept:
+        raise InputError(f"Every column of {table.name} is ignored. Keep those that hold the survey.")
+    columns, arrays = (tuple(whole[place] for place in kept) for whole in (table.columns, table.arrays))
+    return replace(table, columns=columns, arrays=arrays)
 
 
 def _with_row_names(source: Any) -> Any:
@@ -127,14 +173,20 @@ def _species_key(name: str) -> str:
 
 def counts(table: Table, column: str) -> np.ndarray:
     """Whole numbers from 0 up, or words for yes and no. NaN where the cell is blank or NA."""
-    values = table.numbers(column, strict=False)
+    values = numbers_or_words(table, column)
+    wrong = (values < 0) | (values % 1 > 0)
+    if wrong.any():
+        raise table.error(wrong, column, "is not a count. Write 1 or 0, a whole number, or NA for no visit.")
+    return values
+
+
+def numbers_or_words(table: Table, column: str, small: bool = False) -> np.ndarray:
+    """The column's numbers, with 1 and 0 for words for yes and no, -1 for other text, and NaN for gaps."""
+    values = table.numbers(column, strict=False, small=small)
     worded = np.isnan(values) & ~table.missing(column)
     if worded.any():
         codes, words = table.take(worded).coded(column)
         values[worded] = np.array([_WORDS.get(word.lower(), -1.0) for word in words])[codes]
-    wrong = (values < 0) | (values % 1 > 0)
-    if wrong.any():
-        raise table.error(wrong, column, "is not a count. Write 1 or 0, a whole number, or NA for no visit.")
     return values
 
 

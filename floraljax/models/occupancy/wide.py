@@ -1,4 +1,4 @@
-"""Which columns of a wide table of detections are species, sites or visits, and what their cells say."""
+"""A wide table of detections: which way round it is, which columns hold values, and what their cells say."""
 
 import re
 from collections.abc import Sequence
@@ -7,18 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from floraljax.errors import InputError
+from floraljax.models.occupancy.seasons import SEASON_HEADER
 from floraljax.models.occupancy.sources import Sources, counts
-from floraljax.tables import Table, header_key, listing, quoted
+from floraljax.models.occupancy.visit_headers import Hint, series_in
+from floraljax.tables import Table, header_key, listing, option_name, quoted
 from floraljax.tables.cells import DASHES, among
 
-_VISIT = re.compile(
-    r"(?P<stem>y|v|visit|survey|round|occasion|occ|rep|det|obs)[._ ]?0*(?P<label>[0-9]+)", re.IGNORECASE
-)
-_DAY = re.compile(r"(?P<stem>)(?P<label>[0-9]{1,4}([-/.])[0-9]{1,2}\3[0-9]{1,4})")
-# What R and pandas call the columns of a matrix without names, whether they are visits or species.
-_NAMELESS = re.compile("[VX]?[0-9]+")
 _SPECIES = re.compile(r"(spp?|species|taxon|otu|morph|msp)[._ ]?[0-9]+", re.IGNORECASE)
-_ASIDES = re.compile("(remark|note|comment|observer|recorder)s?")
+_ASIDES = re.compile("(remark|note|comment|observer|recorder|date|time)s?")
 _TOTAL = re.compile("(grand|row)?total.*|.*total|(species)?richness|(n|no|num|number)(of)?(species|spp)")
 
 
@@ -36,7 +32,8 @@ def _role_of_rows(sources: Sources, rows: Sequence[str], headers: list[str]) -> 
     sites = {name for t in (sources.sites, sources.visits) if t for name in sources.key(t, "site").levels}
     axes = {"site": rows, "species": [header.strip() for header in headers]}
     numbered = sources.visit_count is None and all(map(str.isdigit, rows))
-    if _visit_labels(headers) and (numbered or not all(map(_NAMELESS.fullmatch, headers))):
+    hint = min((one.hint for one in series_in(headers)), default=Hint.UNKNOWN)
+    if hint <= Hint.VISITS or (numbered and hint <= Hint.NAMELESS) or sources.wide is not None:
         return "site"
     for are_sites in (
         lambda names: 2 * len(sites.intersection(names)) > len(names),
@@ -56,43 +53,16 @@ def value_columns(sources: Sources, covariates: set[str]) -> list[str]:
     table = sources.detections
     keys = {"", *(sources.find(table, role) for role in ("site", "species", "visit", "visits"))}
     keys |= {table.find(name) for name in covariates}
-    return [name for name in table.columns if name not in keys and not _ASIDES.fullmatch(header_key(name))]
-
-
-def visit_columns(sources: Sources, headers: list[str]) -> dict[str, str]:
-    """The visit of each column, if `headers` are y1, y2 and so on, or dates, and any covariates."""
-    table, count, found = sources.detections, sources.visit_count, _visit_labels(headers)
-    nameless = all(_NAMELESS.fullmatch(header.strip()) for header in headers)
-    if visit := sources.find(table, "visit"):
-        if found and not nameless:
-            raise InputError(
-                f"{table.name} has both a column {quoted(visit)} and a column for each visit "
-                f"({listing(found, most=3)}). Delete or rename the first."
-            )
-        return {}
-    if count is not None and nameless and not sources.find(table, "species"):
-        if count == len(headers) and not any((counts(table, header) > 1).any() for header in headers):
-            raise InputError(
-                f"{table.name} does not say whether its columns ({listing(headers, most=3)}) are visits or "
-                "species. Call them y1, y2 and so on, or by the species' names."
-            )
-        return {}
-    if found and count not in (None, len(found)):
-        raise InputError(
-            f"{table.name} has a column for each of {len(found)} visits, so it needs no number of visits. "
-            "Leave that out or, if the columns are species, rename them."
-        )
-    return found
-
-
-def _visit_labels(headers: list[str]) -> dict[str, str]:
-    matches = {name: _VISIT.fullmatch(name.strip()) or _DAY.fullmatch(name.strip()) for name in headers}
-    found = {name: match for name, match in matches.items() if match}
-    stems = {match["stem"].lower() for match in found.values()}
-    # Among other columns, V1 and V2 may be codes of species.
-    if len(found) < len(headers) and (len(found) < 2 or len(stems) > 1 or stems == {"v"}):
-        return {}
-    return {name: match["label"] for name, match in found.items()}
+    for other in sources.sites, sources.visits:
+        # What also describes the sites or visits is no species, unless that table repeats this one.
+        if other is not None and not set(table.columns) <= keys | set(other.columns):
+            keys |= {table.find(name) for name in other.columns}
+    return [
+        name
+        for name in table.columns
+        if name not in keys
+        and not any(words.fullmatch(header_key(name)) for words in (_ASIDES, SEASON_HEADER))
+    ]
 
 
 def cell_values(table: Table, headers: list[str], what: str) -> np.ndarray:
@@ -100,12 +70,16 @@ def cell_values(table: Table, headers: list[str], what: str) -> np.ndarray:
     for header in headers:
         if _TOTAL.fullmatch(header_key(header)) or (header_key(header), header) == ("sum", headers[-1]):
             raise InputError(
-                f"{table.name}: column {quoted(header)} looks like totals. Delete it, or rename it."
+                f"{table.name}: column {quoted(header)} looks like totals. Name it in "
+                f"{option_name('ignore')} or, if it is not, rename it."
             )
     try:
         value = np.concatenate([counts(table, column) for column in headers])
     except InputError as error:
-        raise InputError(f"{error} (As no column is called {what}, each was read as one.)") from None
+        raise InputError(
+            f"{error} (As no column is called {what}, each was read as one. Name any that is not in "
+            f"{option_name('ignore')}.)"
+        ) from None
     if (value == 0).any():
         return value
     blank, dash = (

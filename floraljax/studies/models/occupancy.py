@@ -122,13 +122,16 @@ def log_likelihood(fit: Fit[Occupancy], truth: Truth | None = None) -> np.ndarra
 
 
 def read(data: Any, fit: Any, base: Path) -> Occupancy:
-    data = keys.table("data", data, [*TABLES, "present", "columns"])
+    data = keys.table(
+        "data", data, [*TABLES, "present", "columns", "wide", "ignore", "one_season", "encoding"]
+    )
     if "detections" not in data:
         raise InputError(
             'A sensitivity study needs your survey: under [data], write detections = "seen.csv".'
         )
-    given = keys.table("fit", fit, FIT_KEYS)
-    checked = {key: FIT_KEYS[key].checked(f"{key} under [fit]", value) for key, value in given.items()}
+    allowed = FIT_KEYS | {"identical_species": Key((bool,), "true or false")}
+    given = keys.table("fit", fit, allowed)
+    checked = {key: allowed[key].checked(f"{key} under [fit]", value) for key, value in given.items()}
     return occupancy(**located(data, TABLES, base), **checked)
 
 

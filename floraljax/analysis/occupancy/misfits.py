@@ -1,0 +1,64 @@
+"""Failed predictive checks in words: what failed, what that means for the answer, and what to try."""
+
+import pandas as pd
+
+_UNEVEN_DETECTION = (
+    "Detection differs between sites more than the model allows, so occupancy is probably too low and its "
+    "intervals too narrow. Add a covariate such as effort or habitat, or {term}, to the detection formula."
+)
+_EVEN_DETECTION = (
+    "Detections are spread over the visits more evenly than the model allows, so detection and occupancy may "
+    "both be wrong. Check that searches did not stop at the first detection and that the visits listed were "
+    "made, or add the visit or date to the detection formula."
+)
+_UNEVEN_SITES = (
+    "Sites differ in richness more than the model allows, so the intervals are too narrow. Add a site "
+    "covariate, or (1 | site), to the occupancy formula."
+)
+_SPECIES = (
+    "The species do not differ as the model has them, so the number that were never seen, and the results "
+    "for rare species, are doubtful. Give both formulas a term by species, and check the rare species for "
+    "misidentifications and strays."
+)
+_GENERAL = (
+    "The estimates of occupancy and detection may be biased. Check that your priors do not conflict with the "
+    "data, and whether a covariate or group effect is missing."
+)
+# What it suggests when the survey's statistic is above, and when it is below, those that the model gives.
+_MEANINGS = {
+    "species detected": (_SPECIES, _SPECIES),
+    "species detected at one site only": (_SPECIES, _SPECIES),
+    "sd of sites per detected species": (_SPECIES, _SPECIES),
+    "pairs detected on one visit only": (_UNEVEN_DETECTION, _GENERAL),
+    "pairs detected on every visit": (_UNEVEN_DETECTION, _EVEN_DETECTION),
+    "sd of detection frequency per pair": (_UNEVEN_DETECTION, _EVEN_DETECTION),
+    "sd of detection frequency per site": (_UNEVEN_DETECTION, _EVEN_DETECTION),
+    "sd of species detected per site": (_UNEVEN_SITES, _GENERAL),
+}
+
+
+def sentences(checks: pd.DataFrame, community: bool) -> list[str]:
+    """A note for each likely cause of the failures in the table of predictive `checks`."""
+    failed = checks[~checks["fits"]]
+    if not community:  # With one species, the other statistics repeat these.
+        failed = failed[failed["statistic"].str.contains("pair|detections")]
+    by_meaning: dict[str, list[str]] = {}
+    for row in failed.itertuples():
+        if_high, if_low = _MEANINGS.get(row.statistic, (_GENERAL, _GENERAL))
+        name = row.statistic
+        if not community:
+            name = name.replace("site-species pair", "site").replace("pair", "site")
+        by_meaning.setdefault(if_high if row.p_value < 0.5 else if_low, []).append(
+            f"{name} ({_number(row.observed)}, where it expects {_number(row.lower)} to {_number(row.upper)})"
+        )
+    term = "(1 | site)"
+    if community and "sd of detection frequency per site" not in failed["statistic"].values:
+        term = "(1 | site:species)"
+    return [
+        f"The model does not reproduce this survey's {' or its '.join(found)}. {meaning.format(term=term)}"
+        for meaning, found in by_meaning.items()
+    ]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
