@@ -1,5 +1,6 @@
 """Writing a file so that a reader finds all of it or none."""
 
+import errno
 import os
 import shutil
 import threading
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
+# The errors of a full disk and of a used-up quota.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # Hold this over steps that `abandon` must not come between.
 together = threading.RLock()
 # Each scratch path, and whether its writer is done with it.
@@ -23,6 +26,11 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         done = _unfinished[scratch] = threading.Event()
     try:
         yield scratch
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        # A failed write names no file, or the scratch one, which means nothing to the user.
+        raise OSError(error.errno, os.strerror(error.errno), str(folder.absolute())) from error
     finally:
         done.set()
         with together:

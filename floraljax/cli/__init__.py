@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from floraljax.cli import interrupts
+from floraljax.cli.common import plain
 from floraljax.errors import InputError
+from floraljax.files import NO_ROOM
 
 COMMANDS = {
     "demo": "demo:demo",
@@ -50,11 +52,20 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(_one_line(error)) from error
         except MemoryError as error:
             raise click.ClickException(
                 "Out of memory. Use fewer chains or draws, or part of the survey."
             ) from error
+
+
+def _one_line(error: OSError) -> str:
+    """What went wrong, and any advice from the work that it stopped."""
+    cause = str(error)
+    if error.errno in NO_ROOM:
+        place = error.filename or "the output"
+        cause = f"Cannot write to {place}: {error.strerror}. Free some space, or write to another disk."
+    return plain(" ".join([cause, *getattr(error, "__notes__", ())]))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

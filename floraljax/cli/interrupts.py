@@ -43,10 +43,16 @@ def watch() -> None:
 
 @contextmanager
 def ending(advice: str, unwinds: bool = False) -> Iterator[None]:
-    """Work that has `advice` for whoever stops it. It `unwinds` if it has jobs elsewhere to cancel."""
+    """Work that has `advice` for when it is stopped, by a signal or by a fault such as a full disk.
+
+    It `unwinds` if it has jobs elsewhere to cancel.
+    """
     _endings.append(Ending(advice, unwinds))
     try:
         yield
+    except OSError as error:
+        error.add_note(advice)
+        raise
     finally:
         _endings.pop()
 

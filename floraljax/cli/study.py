@@ -62,13 +62,14 @@ def run(file: Path, out: Path | None, dry_run: bool, no_report: bool, **where: A
             common.progress_bar(f"Running {chosen.total_fits:,} fits") as advance,
         ):
             results = studies.run_study(chosen, out, launcher, progress=advance)
-    except (KeyboardInterrupt, OSError):
+    except KeyboardInterrupt:
         click.echo(f"\n{RESUMES}", err=True)
         raise
     if not results.status.complete:
         click.echo("The jobs are in the queue. Once they end, the same command writes the tables and report.")
         return
-    _finish(results, not no_report)
+    with interrupts.ending(RESUMES):
+        _finish(results, not no_report)
 
 
 @study.command()

@@ -7,23 +7,22 @@ manifest: a group per case would take longer to write than the cases take to fit
 import json
 import math
 import os
+import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5netcdf
 import numpy as np
 import pandas as pd
 
 from floraljax.contracts import Case, Outcome, Problem
 from floraljax.errors import InputError, checked_path
-from floraljax.files import replacing
+from floraljax.results import netcdf
 
 FORMAT_VERSION = 1
 SECTIONS = ("draws", "stats", "checks")
-_UNREADABLE = (OSError, KeyError, ValueError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -61,14 +60,8 @@ def write(
         },
         "cases": [_put_case(arrays, case, outcome) for case, outcome in zip(cases, outcomes, strict=True)],
     }
-    arrays.put("manifest", np.frombuffer(json.dumps(manifest).encode(), np.uint8))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch, scratch.open("w+b") as stream, h5netcdf.File(stream, "w") as file:
-        file.attrs["floraljax_format"] = FORMAT_VERSION
-        for name, parts in arrays.parts.items():
-            values = np.concatenate(parts)
-            file.dimensions[f"{name}_length"] = len(values)
-            file.create_variable(name, (f"{name}_length",), data=values, fletcher32=True)
+    netcdf.write(path, FORMAT_VERSION, _variables(arrays, manifest))
 
 
 def read(path: str | os.PathLike[str]) -> Stored:
@@ -76,16 +69,23 @@ def read(path: str | os.PathLike[str]) -> Stored:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the fit.nc that a fit wrote.")
     try:
-        with path.open("rb") as stream, h5netcdf.File(stream, "r") as file:
-            version = int(file.attrs["floraljax_format"])
-            arrays = {name: variable[...] for name, variable in file.variables.items()}
-    except _UNREADABLE as error:
+        with netcdf.opened(path) as file:
+            version = netcdf.format_version(file)
+            if version <= FORMAT_VERSION:
+                return _unpack(netcdf.variables(file))
+    except PermissionError:
+        raise InputError(f"You may not read {path}.") from None
+    except netcdf.UNREADABLE as error:
         raise InputError(f"{path} is damaged, or is not a fit that floraljax saved.") from error
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade floraljax."
-        )
+    raise InputError(
+        f"{path} has format {version}, but this release reads up to {FORMAT_VERSION}. Upgrade floraljax."
+    )
+
+
+def _unpack(arrays: Mapping[str, np.ndarray]) -> Stored:
     manifest = json.loads(arrays["manifest"].tobytes())
+    if any(zlib.crc32(arrays[name].data) != stated for name, stated in manifest.get("crc32", {}).items()):
+        raise ValueError("a variable fails its checksum")
     tables = {
         name: pd.DataFrame({column["name"]: _get_column(arrays, column) for column in columns})
         for name, columns in manifest["tables"].items()
@@ -97,9 +97,9 @@ def read(path: str | os.PathLike[str]) -> Stored:
 
 def _is_fit(path: Path) -> bool:
     try:
-        with path.open("rb") as stream, h5netcdf.File(stream, "r") as file:
-            return "floraljax_format" in file.attrs
-    except _UNREADABLE:
+        with netcdf.opened(path) as file:
+            return netcdf.FORMAT_ATTRIBUTE in file.attrs
+    except netcdf.UNREADABLE:
         return False
 
 
@@ -117,6 +117,16 @@ class _Arrays:
             self.parts[name].append((values.view(np.uint8) if values.dtype == bool else values).ravel())
         self.lengths[name] += values.size
         return place
+
+
+def _variables(arrays: _Arrays, manifest: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each variable, then the manifest with their CRC-32s. netCDF's own checksum passes a run of zeros."""
+    checksums = {}
+    for name, parts in arrays.parts.items():
+        values = np.concatenate(parts)
+        checksums[name] = zlib.crc32(values.data)
+        yield name, values
+    yield "manifest", np.frombuffer(json.dumps(manifest | {"crc32": checksums}).encode(), np.uint8)
 
 
 def _get(arrays: Mapping[str, np.ndarray], place: Sequence[Any]) -> np.ndarray:

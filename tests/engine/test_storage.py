@@ -1,6 +1,9 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import h5netcdf
+import h5py
 import pytest
 
 import floraljax as fj
@@ -29,19 +32,72 @@ def test_a_newer_format_gets_a_clear_message(tmp_path):
         fj.load(path)
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda whole: b"site,cover\n",
-        lambda whole: whole[:-3000],
-        lambda whole: whole.replace(b"meadow", b"meadov"),
-    ],
-    ids=["another file", "cut short", "one byte changed"],
-)
-def test_a_damaged_file_gets_a_clear_message(tmp_path, damage):
-    (tmp_path / "fit.nc").write_bytes(damage(FORMAT_1.read_bytes()))
+def with_index_byte(whole, offset, value):
+    """Change a byte of the first array's index of chunks, for which HDF5 keeps no checksum."""
+    at = whole.index(b"TREE") + offset
+    return whole[:at] + value + whole[at + len(value) :]
+
+
+DAMAGE = {
+    "empty": lambda whole: b"",
+    "text": lambda whole: b"site,cover\n",
+    "cut short": lambda whole: whole[:-3000],
+    "only the start": lambda whole: whole[:20],
+    "one byte changed": lambda whole: whole.replace(b"meadow", b"meadov"),
+    "no chunks": lambda whole: with_index_byte(whole, 6, b"\0"),
+    "a chunk shorter than its checksum": lambda whole: with_index_byte(whole, 24, b"\2\0\0\0"),
+    "a checksum turned off": lambda whole: with_index_byte(whole, 28, b"\1"),
+    "a chunk out of place": lambda whole: with_index_byte(whole, 33, b"\xff"),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGE)
+def test_a_damaged_file_gets_a_clear_message(tmp_path, name):
+    (tmp_path / "fit.nc").write_bytes(DAMAGE[name](FORMAT_1.read_bytes()))
     with pytest.raises(fj.InputError, match="damaged"):
         fj.load(tmp_path / "fit.nc")
+
+
+def test_draws_that_were_overwritten_with_zeros_are_noticed(tmp_path):
+    fj.load(FORMAT_1).save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc") as file:
+        chunk = file["draws_cover_mean"].id.get_chunk_info(0)
+    with (tmp_path / "fit.nc").open("r+b") as stream:
+        stream.seek(chunk.byte_offset)
+        stream.write(bytes(chunk.size))
+    with pytest.raises(fj.InputError, match="damaged"):
+        fj.load(tmp_path / "fit.nc")
+
+
+def test_a_fit_that_another_library_has_open_can_be_loaded():
+    with h5netcdf.File(FORMAT_1, "r"):
+        assert fj.load(FORMAT_1).settings["seed"] == 5
+
+
+# The errors are kept to the end, as a notebook keeps its last one.
+REFUSING = """
+import pathlib, sys
+import floraljax as fj
+from floraljax.cli import main
+kept = []
+for path in pathlib.Path().iterdir():
+    try:
+        fj.load(path)
+    except fj.InputError as error:
+        kept.append(error)
+print(len(kept))
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize("command", ["report text", "export empty --to invest"])
+def test_a_process_that_met_damaged_files_ends_cleanly(tmp_path, command):
+    for name, damage in DAMAGE.items():
+        (tmp_path / name).write_bytes(damage(FORMAT_1.read_bytes()))
+    words = [sys.executable, "-c", REFUSING, *command.split()]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (2, f"{len(DAMAGE)}\n")
+    assert done.stderr == f"Error: {command.split()[1]} is damaged, or is not a fit that floraljax saved.\n"
 
 
 def test_a_failed_save_keeps_the_earlier_file(tmp_path, monkeypatch):
