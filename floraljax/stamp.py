@@ -24,7 +24,7 @@ def stamp() -> dict[str, str]:
 
 
 def differences(theirs: Mapping[str, str], ours: Mapping[str, str]) -> tuple[str, str]:
-    """Each of two stamps in words, by the entries in which they differ."""
+    """Each of two stamps in words, such as "floraljax 0.2.0 (jax 0.12.2)", by what tells it apart."""
     names = [name for name in {**ours, **theirs} if theirs.get(name) != ours.get(name)]
     return _in_words(theirs, names), _in_words(ours, names)
 
@@ -51,7 +51,11 @@ def source_digest(package: Path) -> str:
 
 
 def _in_words(entries: Mapping[str, str], names: Iterable[str]) -> str:
-    return ", ".join(f"{name} {entries.get(name, 'unrecorded')}" for name in names)
+    details = [f"{name} {entries[name]}" for name in names if name in entries and name != "floraljax"]
+    if "source" not in entries:
+        details = ["with no stamp"]
+    release = f"floraljax {entries['floraljax']}"
+    return f"{release} ({', '.join(details)})" if details else release
 
 
 _version = cache(version)

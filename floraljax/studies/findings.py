@@ -66,6 +66,11 @@ def doubts(results: StudyResults) -> Iterator[str]:
         yield f"UNFINISHED: {done:,} of {fits:,} fits are done. The command that started it finishes it."
     if damaged:
         yield f"{counted(damaged, 'shard')} failed the checksum, and will be computed again."
+    if foreign := results.foreign_shards:
+        yield (
+            f"MIXED: {counted(foreign, 'shard')} came from another installation than the one that started "
+            "the study. Run the study afresh in another folder."
+        )
     if failed:
         first = results.tables["failed"].iloc[0]
         yield (

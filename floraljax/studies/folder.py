@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,10 +16,12 @@ import pyarrow.parquet as pq
 
 from floraljax.errors import InputError, checked_path
 from floraljax.files import nearest_existing, replacing, scratch_in
+from floraljax.stamp import differences, stamp
 from floraljax.studies import keys, shards
 from floraljax.studies.rows import SCHEMA
 from floraljax.studies.shards import Shard
 from floraljax.studies.study import Study
+from floraljax.tables import counted
 
 FORMAT = 1
 FITS_AT_ONCE = 1024
@@ -54,6 +55,8 @@ class Folder:
             self.study = Study.restore(
                 self._about["study"], (tables, self._about["problem"]) if tables else None
             )
+            # The stamp of the code that started the study. Older folders recorded the version alone.
+            self.stamp = self._about.get("stamp", {}) | {"floraljax": self._about["floraljax"]}
             if self.study.total_fits < 1:
                 raise ValueError
         except InputError:
@@ -72,7 +75,7 @@ class Folder:
         folder = cls(path)
         folder.check_same(study)
         if study["replicates"] > folder.study["replicates"]:
-            folder.check_version()
+            folder.check_stamp(folder.inventory().stored)
             _write_json(folder._manifest, folder._about | {"study": study.definition})
         folder.study = study
         (folder.path / "shards").mkdir(exist_ok=True)
@@ -89,18 +92,31 @@ class Folder:
         if not changes and study["replicates"] < self.study["replicates"]:
             changes = [f"replicates was {self.study['replicates']} and is now {study['replicates']}"]
         if changes:
+            self.check_stamp()  # Other code may read the same file differently, so that is the first cause.
             raise InputError(
                 f"{self.path} holds another study: {'; '.join(changes)}. Only raising replicates extends a "
                 "study. Undo the change, or choose another folder."
             )
 
-    def check_version(self) -> None:
-        """Shards of two versions could come from two different models."""
-        if (made := self._about["floraljax"]) != version("floraljax"):
+    def check_stamp(self, stored: Sequence[Shard] = ()) -> None:
+        """Refuse to add to a study that other code started, or that it wrote some `stored` shards of."""
+        if self.stamp != stamp():
+            theirs, ours = differences(self.stamp, stamp())
             raise InputError(
-                f"{self.path} was started by floraljax {made}, and this is {version('floraljax')}. Use "
-                "that version, or choose another folder."
+                f"{self.path} was started by {theirs}, and this is {ours}. Their results can differ, and "
+                "cannot be mixed. Go on with the installation that started it, or run the study afresh in "
+                "another folder. `floraljax study report` still reads what is stored."
             )
+        if foreign := self.foreign(stored):
+            raise InputError(
+                f"{self.path} holds {counted(len(foreign), 'shard')} from another installation, such as "
+                f"{foreign[0].name}. Run the study afresh in another folder."
+            )
+
+    def foreign(self, stored: Sequence[Shard]) -> list[Shard]:
+        """The shards whose stamp is not the study's."""
+        own = self._about.get("stamp", {})
+        return [shard for shard in stored if shards.stamp_of(self._shard(shard)) != own]
 
     def has(self, shard: Shard) -> bool:
         try:
@@ -170,7 +186,9 @@ class Folder:
             raise InputError(f"{path} holds no study, but has {', '.join(present)}. Choose another folder.")
         path.mkdir(parents=True, exist_ok=True)
         tables, problem = study.survey or ({}, None)
-        about = {"format": FORMAT, "floraljax": version("floraljax"), "study": study.definition}
+        made = _first_stamp(path, study)
+        release = made.get("floraljax", stamp()["floraljax"])
+        about = {"format": FORMAT, "floraljax": release, "stamp": made, "study": study.definition}
         with scratch_in(path) as scratch:
             scratch.mkdir()
             for name, table in tables.items():
@@ -182,6 +200,14 @@ class Folder:
             except OSError:
                 if not cls.holds_study(path):
                     raise
+
+
+def _first_stamp(path: Path, study: Study) -> dict[str, str]:
+    """Our own stamp; or, if the folder has shards that outlived their definition, theirs."""
+    for file in sorted(path.glob("shards/*")):
+        if (shard := Shard.named(file.name)) and shards.is_intact(study, shard, file.read_bytes()):
+            return shards.stamp_of(file)
+    return stamp()
 
 
 def _write_json(path: Path, content: Any) -> None:

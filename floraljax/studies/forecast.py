@@ -24,13 +24,15 @@ class Forecast(NamedTuple):
 
 def forecast(study: Study, out: str | os.PathLike[str] | None = None) -> Forecast:
     """From a shard each of the cheapest and the dearest cell. What `out` already holds is left out."""
-    stored: list[Shard] = []
+    folder, stored = None, list[Shard]()
     if out is not None and Folder.holds_study(out):
         (folder := Folder(out)).check_same(study)
         stored = folder.inventory().stored
     todo = cut_here(study, list(shards.gaps(study, stored)))
     if not todo:
         return Forecast(study.total_fits, 0, 0.0, 0)
+    if folder is not None:
+        folder.check_stamp(stored)
     costs = np.array([study.model.cost(study, shard.cell) for shard in todo])
     counts = np.array([len(shard.replicates) for shard in todo])
     pilots = list(dict.fromkeys([costs.argmin(), costs.argmax()]))

@@ -67,13 +67,14 @@ def page(results: StudyResults) -> Page:
         key: value for key, value in study.definition.items() if key == "replicates" or key not in DERIVED
     }
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in stated.items()]
+    versions = ", ".join(f"{name} {version}" for name, version in results.stamp.items())
     return Page(
         f"{study['kind'].capitalize()} study: {study['model'].replace('_', ' ')}",
         f"{status.done:,} fits, of which {status.failed:,} failed. Seed {study['seed']}.",
         [Bullets(findings.answers(results)), *shown[:1]],
         list(findings.doubts(results)),
         [*shown[1:], *details],
-        [METHODS[study["kind"]], Code("\n".join(lines))],
+        [METHODS[study["kind"]], Code("\n".join(lines)), f"The fits were made with {versions}."],
         "" if status.complete else "This study is unfinished. Its figures will change.",
     )
 

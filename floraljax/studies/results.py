@@ -6,13 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from floraljax import engine
 from floraljax.errors import InputError
 from floraljax.report import page_path
 from floraljax.results import Fit
-from floraljax.studies import calibration, keys, recovery, sensitivity, shards
+from floraljax.stamp import differences, stamp
+from floraljax.studies import calibration, keys, recovery, rows, sensitivity, shards
 from floraljax.studies.fitting import fit_replicates
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers import Launcher, Local
@@ -21,6 +23,7 @@ from floraljax.tables import write_csv
 
 ANALYSES: dict[str, Any] = {"recovery": recovery, "calibration": calibration, "sensitivity": sensitivity}
 FAILED = ["cell", "replicate", "fit", "failure"]
+ESTIMATES = ["truth", "mean", "sd", "median", "lower", "upper"]
 
 
 class Status(NamedTuple):
@@ -70,7 +73,7 @@ def run_study(
     runs = list(shards.gaps(study, stored))
     report(1 - sum(len(run.replicates) for run in runs) / total)
     if runs:
-        folder.check_version()
+        folder.check_stamp(stored)
         (launcher or Local())(folder, runs, lambda replicates: report(replicates / total))
     results = StudyResults(folder)
     if results.status.complete:
@@ -84,10 +87,10 @@ def open_study(path: str | os.PathLike[str]) -> "StudyResults":
 
 
 class StudyResults:
-    """The shards that a folder held when this was made."""
+    """The shards that a folder held when this was made. `stamp` says which code started the study."""
 
     def __init__(self, folder: Folder) -> None:
-        self.study, self.path = folder.study, folder.path
+        self.study, self.path, self.stamp = folder.study, folder.path, folder.stamp
         self._folder, self._inventory = folder, folder.inventory()
 
     def __repr__(self) -> str:
@@ -116,6 +119,11 @@ class StudyResults:
         failed = len(self.tables["failed"])
         return Status(study.total_fits, study.total_fits - lacking, failed, len(stored), len(damaged))
 
+    @cached_property
+    def foreign_shards(self) -> int:
+        """How many shards have another stamp than the study, as when they were copied in."""
+        return len(self._folder.foreign(self._inventory.stored))
+
     def estimates(self, cell: int | None = None) -> pd.DataFrame:
         """A row per replicate, fit, parameter and period, of one cell or all. It is all held in memory."""
         if cell is not None:
@@ -133,12 +141,27 @@ class StudyResults:
         """Fit one replicate again, to the draws that the study had."""
         keys.whole("cell", cell, 1, len(self.study.cells))
         keys.whole("replicate", replicate, 1, self.study["replicates"])
-        self._folder.check_version()
+        if self.stamp != stamp() and not self._reproduces(cell, replicate):
+            theirs, ours = differences(self.stamp, stamp())
+            raise InputError(
+                f"{self.path} was started by {theirs}, and this is {ours}, which does not reproduce a stored "
+                f"replicate {replicate}. Rerun it with the installation that started the study."
+            )
         fitted, refused = fit_replicates(self.study, cell, range(replicate, replicate + 1))
         pairs = [pair for fits, trials in fitted for pair in zip(trials, fits, strict=True)]
         truth = [*(trial for trial, _ in pairs), *(one.trial for one in refused)][0].truth.values
         fits = {trial.fit: fit for trial, fit in sorted(pairs, key=lambda pair: pair[0].fit)}
         return Rerun(fits, {one.trial.fit: one.reason for one in refused}, truth)
+
+    def _reproduces(self, cell: int, replicate: int) -> bool:
+        """Whether this code gives the truth and estimates that are stored for a replicate, up to rounding."""
+        holding = [one for one in self._inventory.stored if one.cell == cell and replicate in one.replicates]
+        if not holding:
+            return False
+        stored = pd.concat(block for _, block in self._folder.blocks(holding[:1]))
+        fresh = rows.compute(self.study, cell, range(replicate, replicate + 1)).to_pandas()
+        before, now = (table.loc[table["replicate"] == replicate, ESTIMATES] for table in (stored, fresh))
+        return before.shape == now.shape and np.allclose(before, now, rtol=1e-6, atol=0, equal_nan=True)
 
     def write_tables(self) -> list[Path]:
         for name, table in self.tables.items():

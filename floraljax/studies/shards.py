@@ -1,13 +1,16 @@
 """A shard is a run of one cell's replicates: the unit of work, and a Parquet file that vouches for itself."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from floraljax.stamp import stamp
 from floraljax.studies import rows
 from floraljax.studies.study import Study
 
@@ -15,6 +18,7 @@ from floraljax.studies.study import Study
 CPU_WORK, GPU_WORK = 128, 4096
 SHARDS_PER_WORKER = 4
 _KEY, _BLANK = b"floraljax.sha256", b"0" * 64
+_STAMP_KEY = b"floraljax.stamp"
 
 
 class Shard(NamedTuple):
@@ -46,13 +50,18 @@ def encode(study: Study, shard: Shard, table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, table.schema, compression="zstd", store_schema=False) as writer:
         writer.write_table(table)
-        writer.add_key_value_metadata({_KEY: _BLANK})
+        writer.add_key_value_metadata({_KEY: _BLANK, _STAMP_KEY: json.dumps(stamp())})
     return _signed(study, shard, sink.getvalue().to_pybytes())
 
 
 def is_intact(study: Study, shard: Shard, content: bytes) -> bool:
     """Whether `content` is, to the bit, what was written for this shard of this study."""
     return _KEY in content and _signed(study, shard, content) == content
+
+
+def stamp_of(file: Path) -> dict[str, str]:
+    """The stamp of the code that computed a stored shard. It is empty if that code recorded none."""
+    return json.loads(pq.read_metadata(file).metadata.get(_STAMP_KEY, "{}"))
 
 
 def _signed(study: Study, shard: Shard, content: bytes) -> bytes:

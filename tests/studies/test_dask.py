@@ -67,3 +67,14 @@ def test_each_worker_takes_a_device_of_its_own(finished, cluster, tmp_path):
     small.assert_same(fj.run_study(small.study(), tmp_path / "out", Dask(client)), finished)
     devices = [client.submit(lambda: own_device().id, workers=[name], pure=False).result() for name in "ab"]
     assert sorted(devices) == [0, 1]
+
+
+@pytest.mark.slow
+def test_a_worker_with_other_source_is_noticed(cluster, tmp_path, monkeypatch):
+    client, start = cluster
+    start("a")
+    client.wait_for_workers(1, 120)
+    monkeypatch.setattr("floraljax.stamp._SOURCE", "edited")
+    with pytest.raises(fj.InputError, match=r"A worker on .* the study needs .*source edited"):
+        fj.run_study(small.study(), tmp_path / "out", Dask(client))
+    assert not small.stored(tmp_path / "out")

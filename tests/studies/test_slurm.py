@@ -59,3 +59,10 @@ def test_slurm_s_refusal_is_passed_on(tmp_path):
         fj.run_study(small.study(), tmp_path, Slurm(partition="nowhere"))
     with pytest.raises(fj.InputError, match=r"(?i)generic resource"):
         fj.run_study(small.study(), tmp_path, Slurm(gpus=1))
+
+
+def test_a_job_with_other_source_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.setattr("floraljax.stamp._SOURCE", "edited")
+    with pytest.raises(fj.InputError, match=r"A job on .* the study needs .*source edited"):
+        fj.run_study(small.study(), tmp_path, Slurm(jobs=1))
+    assert not small.stored(tmp_path)

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from itertools import count, islice
 from typing import Any
 
@@ -18,6 +17,7 @@ from floraljax import engine
 from floraljax.engine.placement import one_thread
 from floraljax.errors import InputError
 from floraljax.extras import require
+from floraljax.stamp import differences, stamp
 from floraljax.studies import shards
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers.local import has_gpu
@@ -50,7 +50,7 @@ class Dask:
             def top_up() -> None:
                 room = PER_THREAD * sum(client.nthreads().values()) + SPARE - len(flying)
                 for shard in islice(todo, max(room, 0)):
-                    future = client.submit(_work, version("floraljax"), study, *shard, pure=False)
+                    future = client.submit(_work, folder.stamp, study, *shard, pure=False)
                     flying[future] = shard
                     arriving.add(future)
 
@@ -95,8 +95,12 @@ def _claim() -> tuple[Any, Any]:
     return found[slot % len(found)], lock
 
 
-def _work(wanted: str, study: bytes, *place: int) -> bytes:
-    if version("floraljax") != wanted:
-        raise InputError(f"A worker has floraljax {version('floraljax')}. Install {wanted} on every worker.")
+def _work(wanted: dict[str, str], study: bytes, *place: int) -> bytes:
+    if stamp() != wanted:
+        theirs, ours = differences(stamp(), wanted)
+        raise InputError(
+            f"A worker on {platform.node()} has {theirs}, and the study needs {ours}. Install the same on "
+            "every worker, restart the workers, and run the same command again."
+        )
     with one_thread(), jax.default_device(own_device()):  # Dask decides how many threads work.
         return shards.compute(pickle.loads(study), Shard(*place))

@@ -1,6 +1,7 @@
 """Running shards as a Slurm job array, through submitit. The jobs must be able to write to the folder."""
 
 import hashlib
+import platform
 import shutil
 import subprocess
 import time
@@ -13,6 +14,7 @@ from typing import Any
 from floraljax import engine
 from floraljax.errors import InputError
 from floraljax.extras import require
+from floraljax.stamp import differences, stamp
 from floraljax.studies import keys, shards
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers.local import run_here
@@ -75,6 +77,7 @@ class Slurm:
             subprocess.run(["scancel", array], check=False)
             raise
         if self.wait and any(shards.gaps(folder.study, folder.inventory().stored)):
+            _pass_on_refusal(path / "slurm", array)
             raise OSError(
                 f"Slurm array {array} ended with work left. Its logs are in {path / 'slurm'}. The same "
                 "command submits the rest."
@@ -113,12 +116,26 @@ class Job:
 
     def __call__(self) -> None:
         folder = Folder(self.path)
-        folder.check_version()
+        if stamp() != folder.stamp:
+            theirs, ours = differences(stamp(), folder.stamp)
+            raise InputError(
+                f"A job on {platform.node()} has {theirs}, and the study needs {ours}. Give the nodes the "
+                "installation that started the study, and run the same command again."
+            )
         run_here(folder, self.todo, lambda done: None)
 
     def checkpoint(self) -> Any:
         """Submitit requeues what this returns: the same job, which passes over the shards that are stored."""
         return require("submitit").helpers.DelayedSubmission(self)
+
+
+def _pass_on_refusal(logs: Path, array: str) -> None:
+    """Raise the InputError that ended a job of this array, if one did, so that it is not left in a log."""
+    prefix = f"{InputError.__module__}.{InputError.__name__}: "
+    for log in sorted(logs.glob(f"{array}_*_log.out")):
+        for line in log.read_text("utf-8", errors="replace").splitlines():
+            if line.startswith(prefix):
+                raise InputError(line.removeprefix(prefix))
 
 
 def _queued(name: str) -> bool:
