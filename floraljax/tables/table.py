@@ -133,7 +133,7 @@ class Table:
         place = {name: code for code, name in enumerate(names)}
         codes = np.array([place[name] for name in spellings], np.intp)[encoded.indices.to_numpy()]
         if "" in place and not blank_ok:
-            raise self.error(codes == 0, column, "is blank. Fill it in on every row, or delete the row.")
+            raise self._blank_label(codes == 0, column)
         if len(codes) and names[codes[-1]].casefold().rstrip(":") in cells.TOTALS:
             last = codes == codes[-1]
             if len(names) > 2 and (self.rows[last] == self.rows[-1]).all():
@@ -193,6 +193,14 @@ class Table:
         text = self.array(column)[int(_positions(which)[0])].as_py()
         subject = quoted(text) if cells.label(text) else "the cell"
         return InputError(f"{self.where(which, column)}: {subject} {problem}")
+
+    def _blank_label(self, blank: NDArray[np.bool_], column: str) -> InputError:
+        """Filling in the label is the wrong advice for a row of totals, which often lacks it."""
+        for other, array in zip(self.columns, self.arrays, strict=True):
+            if (totals := blank & cells.among(array, cells.TOTALS)).any():
+                return self.error(totals, other, "looks like a row of totals. Delete the row.")
+        what = "column" if blank.all() else "row"
+        return self.error(blank, column, f"is blank. Fill it in on every row, or delete the {what}.")
 
     def _twice(self, columns: Sequence[str]) -> InputError:
         first, second = map(quoted, columns[:2])

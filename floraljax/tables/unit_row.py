@@ -61,4 +61,4 @@ def _holds_units(row: list[str], below: list[pa.Array]) -> bool:
 def _has_digits(column: pa.Array) -> bool:
     """Whether most of the column's values are numbers, dates or classes such as <1."""
     values = column.filter(~cells.among(column, cells.MISSING))
-    return 2 * cells.matches(values, r"^\s*[<>+-]?\s?[.,]?[0-9]").sum() > len(values)
+    return 2 * int(cells.matches(values, r"^\s*[<>+-]?\s?[.,]?[0-9]").sum()) > len(values)

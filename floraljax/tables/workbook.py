@@ -63,6 +63,8 @@ def _with_merged_cells(table: Table, references: list[str]) -> Table:
         start, stop = np.searchsorted(table.rows, [top, bottom + 1])
         if start == stop or table.rows[start] != top or left > len(table.columns):
             continue  # a title, a header or empty rows
+        if stop - start == 1 and left == right:
+            continue  # merged only with empty rows
         text = table.arrays[left - 1][int(start)].as_py()
         merged.append(MergedCell(reference, range(top, bottom + 1), range(left - 1, right), text))
         if left - 1 not in sources:

@@ -34,6 +34,7 @@ def test_either_answer_gives_its_own_means():
     apart = read_survey(frame, land_use="group").visits.groupby("land_use")["lower"].mean()
     np.testing.assert_allclose(100 * apart, frame.groupby("group")["cover_pct"].mean())
     assert read_survey(frame, land_use_name="all").land_uses == ("all",)
+    assert set(read_survey(frame, place="group").places) == {"A", "B"}
 
 
 def test_groups_within_every_site_are_asked_about():

@@ -88,6 +88,8 @@ def test_whole_numbers_saved_as_floats_are_the_same_labels(path):
 def test_a_row_of_totals_is_no_site(path):
     with pytest.raises(InputError, match=r"row 4.*row of totals"):
         table_of(path, "site,n\na,1\nb,2\nTotal,3\n").labels("site")
+    with pytest.raises(InputError, match=r"row 4, column 'use'.*row of totals"):
+        table_of(path, "use,site,n\nley,a,1\nley,b,2\nTotal,,3\n").labels("site")
 
 
 def test_formulas_are_written_as_text_and_numbers_as_numbers(path):

@@ -262,7 +262,7 @@ def _refuse_copies(records: Records, parts: Groups, cover: Cover) -> None:
     alike = Groups.by(parts.codes, np.unique(cover.upper, return_inverse=True)[1])
     values = np.nan_to_num(cover.upper)
     if "divide_by" in records.options:  # unnamed transects may agree by chance, but not throughout
-        copied = not (alike.sizes() % 2).any() and np.count_nonzero(values[alike.first]) >= _NO_COINCIDENCE
+        copied = not (alike.sizes() % 2).any() and int((values[alike.first] > 0).sum()) >= _NO_COINCIDENCE
         remedy = "Delete the copy of the table."
     else:
         strata = records.strata

@@ -26,7 +26,9 @@ _TREATMENT = re.compile(
     "(.*treatment|treat|trt|tmt|management|mgmt|mowing|grazing|regime|behandlung|traitement|tratamiento)"
     "(s|type|class|name|code|id|group|regime)?"
 )
-_OUTCOME = re.compile(".*(cover|richness|abundance|counts?$|species|note|comment|remark).*")
+_OUTCOME = re.compile(
+    "(?!.*(crop|mix|type|treat)).*(cover|richness|abundance|counts?$|species|note|comment|remark).*"
+)
 _CIRCUMSTANCE = re.compile(".*(observer|recorder|surveyor|weather|wind|cloud|sun|temp).*")
 
 
@@ -93,10 +95,19 @@ def _question(records: Records, column: str, groups: Labels, evidence: str) -> I
         apart, pooled = ",".join([*given, column]), option_name("land_use", ",".join(given))
     else:
         apart, pooled = column, option_name("land_use_name", records.land_use.names[0])
+    blocks = ""
+    if (
+        evidence
+        and not _TREATMENT.fullmatch(header_key(column))
+        and not records.sites.differing(groups.codes).any()
+    ):
+        blocks = (
+            f" If they are plots or blocks that each hold related sites, give {option_name('place', column)}."
+        )
     return InputError(
         f"{records.table.name}: column {quoted(column)} splits the survey into "
         f"{listing(map(quoted, groups.names))}{evidence}. To fit each as a land use, give "
-        f"{option_name('land_use', apart)}. To pool them, give {pooled}."
+        f"{option_name('land_use', apart)}. To pool them, give {pooled}.{blocks}"
     )
 
 
@@ -147,4 +158,7 @@ def _f_test(centred: Floats, group: Codes, means_removed: int = 1) -> float:
     if between < 1 or within <= between or total < 1e-20:
         return 1.0
     residual = max(np.sum(_centred(centred, group) ** 2), 1e-12 * total)
-    return float(fdtrc(between, within, max(total - residual, 0) / between / (residual / within)))
+    statistic = max(total - residual, 0) / between / (residual / within)
+    # Values that tie, as zeros do, say little about the variance, so they add no degrees of freedom.
+    untied = len(centred) - np.unique(centred, return_counts=True)[1].max()
+    return float(fdtrc(between, min(within, untied), statistic))

@@ -153,7 +153,9 @@ class Records:
 
     def site_option(self, added: str) -> str:
         """The option that makes one more column a part of the site, for a message."""
-        return option_name("site", ",".join([*(column or "year" for column in self.columns.site), added]))
+        names = {column.casefold(): column for column in (added, *(c or "year" for c in self.columns.site))}
+        last = names.pop(added.casefold())
+        return option_name("site", ",".join([*names.values(), last]))
 
     def describe(self, rows: Mask) -> str:
         """The first of `rows` in words."""

@@ -54,7 +54,7 @@ def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, s
     unlisted = np.where(totals > 0, listed.max() - listed, 0)
     if not unlisted.any():
         return
-    short = f"{counted(np.count_nonzero(unlisted), 'visit')} with fewer than {listed.max()} quadrats"
+    short = f"{counted(int((unlisted > 0).sum()), 'visit')} with fewer than {listed.max()} quadrats"
     # One row may stand for a whole visit without flowers, so only other zeros show the sheet's habit.
     written = np.count_nonzero((sums == 0) & (listed[visit_of_quadrat] > 1))
     if 2 * written >= unlisted.sum():
@@ -73,7 +73,7 @@ def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, s
         f"{records.table.where(rows, records.columns.average_over[-1])}: the visits list unequal numbers of "
         f"quadrats: {listed[unlisted.argmax()]} at {records.describe(rows)}, and up to {listed.max()} "
         f"elsewhere. If those not listed had no flowers, give the number surveyed at each visit, such as "
-        f"{option_name('quadrats', str(_likely_number(records, listed.max())))}, or a column that holds it. "
+        f"{option_name('quadrats', str(_likely_number(records, int(listed.max()))))}, or a column that holds it. "
         f"If they were not surveyed, give {option_name('quadrats', 'listed')}."
     )
 
@@ -84,7 +84,7 @@ def _likely_number(records: Records, most_listed: int) -> int:
     at_sites = Groups.by(records.sites.codes, quadrat.codes).first
     if len(at_sites) >= 2 * len(quadrat.first):  # the same names serve at every site
         return len(quadrat.first)
-    return int(most_listed)
+    return most_listed
 
 
 def with_unlisted_visits(records: Records, visits: pd.DataFrame) -> pd.DataFrame:
