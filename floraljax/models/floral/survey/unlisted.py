@@ -69,11 +69,12 @@ def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, s
         )
         return
     rows = visits.codes == unlisted.argmax()
+    likely = _likely_number(records, int(listed.max()))
     raise InputError(
         f"{records.table.where(rows, records.columns.average_over[-1])}: the visits list unequal numbers of "
         f"quadrats: {listed[unlisted.argmax()]} at {records.describe(rows)}, and up to {listed.max()} "
         f"elsewhere. If those not listed had no flowers, give the number surveyed at each visit, such as "
-        f"{option_name('quadrats', str(_likely_number(records, int(listed.max()))))}, or a column that holds it. "
+        f"{option_name('quadrats', str(likely))}, or a column that holds it. "
         f"If they were not surveyed, give {option_name('quadrats', 'listed')}."
     )
 
