@@ -4,8 +4,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from importlib.metadata import version
 from numbers import Integral
 from pkgutil import resolve_name
 from typing import Any
@@ -14,6 +12,7 @@ from floraljax import engine, samplers
 from floraljax.contracts import Problem, Sampler
 from floraljax.errors import ConvergenceWarning, InputError, PriorWarning
 from floraljax.results import Fit
+from floraljax.stamp import stamp
 
 # Each kind of problem: its class, and the class of its fits.
 KINDS = {
@@ -94,7 +93,7 @@ def fit_together(
         "spare": spare,
         "seed": seed,
         "effort": {name: int(value) for name, value in effort.items()},
-        "versions": _versions(),
+        "versions": stamp(),
     }
     fit_class = resolve_name(KINDS[first.kind][1]) if first.kind in KINDS else Fit
     return [fit_class(one, one.cases, [next(outcomes) for _ in one.cases], settings) for one, _ in posed]
@@ -114,8 +113,3 @@ def load(path: str | os.PathLike[str]) -> Any:
     cases = {frozenset(case.label.items()): case for case in problem.cases}
     chosen = [cases[frozenset(label.items())] for label in stored.labels]
     return fit_class(problem, chosen, stored.outcomes, stored.settings)
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {name: version(name) for name in ("floraljax", "jax", "jaxlib", "numpy", "blackjax", "numpyro")}

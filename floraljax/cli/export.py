@@ -76,7 +76,7 @@ def _bloom(given: Sequence[str]) -> dict[str, float]:
     help="For InVEST, the fraction of the season that the cover lasts (default 1). NAME is a land use, a "
     "period, or LAND_USE:PERIOD. May be repeated.",
 )
-@click.option("--family", metavar="NAME", help="Use this family alone. Default: average over families.")
+@click.option("--family", metavar="NAME", help="Use this family alone. Default: the averaged mean cover.")
 @click.option(
     "--out", type=click.Path(path_type=Path), help="Default: invest.csv or poll4pop.csv beside FIT."
 )

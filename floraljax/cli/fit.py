@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
     from floraljax.analysis.floral.fit import FloralFit
 
-TABLES = ("summary", "comparison", "averaged", "diagnosis", "observations", "expert_bias", "tidy_visits")
+TABLES = (
+    "summary",
+    "comparison",
+    "averaged",
+    "contrasts",
+    "diagnosis",
+    "observations",
+    "expert_bias",
+    "tidy_visits",
+)
 FILES = (*(f"{name}.csv" for name in TABLES), "fit.nc", "notes.txt", "report.html")
 MOST_ROWS = 40
 
@@ -92,16 +101,19 @@ def run(
     }
     if given["family"]:
         settings["family"] = ",".join(given["family"])
+    settings["encoding"] = sheet.get("encoding")  # for the experts' table
     survey = replace(read_survey(visits, **sheet), simulated=simulated)
     result = common.run_fit(floral_cover(survey, **settings), given)
     report = not (given["no_report"] or given["prior_only"])
     folder, tables = common.write_results(result, _tables(result), destination, report)
     if not given["prior_only"]:
-        _show(tables["comparison"], tables["averaged"])
+        _show(tables["comparison"], tables["averaged"], given["margin"])
     common.finish(result, folder)
 
 
 def _tables(result: FloralFit) -> common.Tables:
+    from floraljax.analysis.floral.answers import all_contrasts
+
     problem = result.problem
     tables = {
         "summary": result.summary,
@@ -113,28 +125,32 @@ def _tables(result: FloralFit) -> common.Tables:
         tables["expert_bias"] = result.expert_bias
     if not problem.settings.prior_only:
         tables |= {"comparison": result.compare, "averaged": result.averaged}
+        tables["contrasts"] = lambda: all_contrasts(result)
     return tables
 
 
-def _show(comparison: pd.DataFrame, averaged: pd.DataFrame) -> None:
-    """Each land use's best family, and its cover in each period, as the report and the exports give it."""
-    from floraljax.analysis.floral.wording import cover_texts
+def _show(comparison: pd.DataFrame, averaged: pd.DataFrame, margin: str) -> None:
+    """Mean cover in each land use and period, as the report and the exports give it, and the best family."""
+    from floraljax.analysis.floral.wording import mean_cover_texts
 
     rivalled = set(comparison["land_use"][comparison["tied"] & ~comparison["best"]])
     best = comparison[comparison["best"]].itertuples()
-    families = {row.land_use: row.family + "*" * (row.land_use in rivalled) for row in best}
+    families = {row.land_use: f"{row.family}*" if row.land_use in rivalled else row.family for row in best}
 
-    def cells(row: Any) -> list[str]:
-        mean, lower, upper = cover_texts(row.mean, row.lower, row.upper)
-        interval = f"{lower} to {upper}" if row.upper else "no flowers"
+    def cells(row: Any) -> list[object]:
+        median, lower, upper, observed = mean_cover_texts(row)
+        numbers = median, f"{lower} to {upper}", observed, f"{row.sites:,}"
         flag = "" if row.converged else "NOT CONVERGED"
-        return [row.land_use, row.period, families.get(row.land_use, ""), mean, interval, flag]
+        return [row.land_use, row.period, *numbers, families.get(row.land_use, ""), flag]
 
     table = averaged[averaged["parameter"] == "cover_mean"]
-    rows = map(cells, table.head(MOST_ROWS).itertuples())
-    common.show_table(["Land use", "Period", "Best family", "Mean cover", "95% interval", ""], rows)
+    header = ["Land use", "Period", "Mean cover", "95% interval", "Observed", "Sites", "Best family", ""]
+    common.show_table(header, map(cells, table.head(MOST_ROWS).itertuples()))
     if len(table) > MOST_ROWS:
         click.echo(f"... and {len(table) - MOST_ROWS} more rows in averaged.csv")
-    if comparison["family"].nunique() > 1:
-        tied = " * The data cannot tell this family from another." * bool(rivalled)
-        click.echo(f"Cover is averaged over the families, by how well they predict.{tied}")
+    if comparison["family"].nunique() > 1 and margin == "mean":
+        click.echo("Mean cover follows the survey's own mean (Observed); the families shape its interval.")
+    else:
+        click.echo("Mean cover is the chosen model's own. Observed is the survey's own mean.")
+    if rivalled:
+        click.echo("* The data cannot tell this family from another.")

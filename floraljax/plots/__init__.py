@@ -1,7 +1,7 @@
 """Figures, each returned as a matplotlib `Figure`. Save one with `figure.savefig("cover.pdf")`.
 
-They take a fit, and `land_use=` where it has several. Cover is averaged over the families; dependence, checks
-and chains are those of the best family. To see another, select it first with `fit.sel(family="joe")`.
+They take a fit, and `land_use=` where it has several. Mean cover is that of `fit.averaged()`; dependence,
+checks and chains are those of the best family. To see another, select it first with `fit.sel(family="joe")`.
 """
 
 from floraljax.plots.chains import autocorrelation, cumulative_quantiles, traces

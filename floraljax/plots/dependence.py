@@ -111,6 +111,6 @@ def _limits(one: Estimate) -> np.ndarray:
     for index, period in enumerate(one.use.periods):
         data = one.use.midpoints[:, index]
         low, high = np.nanmin(data), np.nanmax(data)
-        bulk = np.quantile(one.rng("limits").beta(*one.shapes(period)), [0.01, 0.995])
+        bulk = np.quantile(one.rng("limits").beta(*one.margin(period).shapes), [0.01, 0.995])
         limits.append([np.clip(bulk[0], low / 3, low), np.clip(bulk[1], high, 1 - (1 - high) / 3)])
     return np.transpose(limits).repeat(one.use.groups, axis=1)

@@ -36,9 +36,9 @@ def cover(fit: FloralFit) -> Figure:
         for one in found
     ]
     figure, axes, heights = row_chart(groups, width=4.3, extra=0.9)
-    flowering = np.array([period in one.use.periods for one, period in rows])
+    flowering = np.array([period not in one.use.flowerless for one, period in rows])
     shown = [row for row, has_flowers in zip(rows, flowering, strict=True) if has_flowers]
-    mean, _, _, lower, upper = np.transpose([describe(one.cover(period)) for one, period in shown])
+    mean, lower, upper = np.transpose([describe(one.cover(period))[2:] for one, period in shown])
     least, most = np.transpose([new_visit(one, period)[3:5] for one, period in shown])
     # A J-shaped Beta reaches down through many decades, which would squeeze the means together.
     cover_axis(axes.xaxis, max(least.min(), lower.min() / 10), min(most.max(), 1 - (1 - upper.max()) / 10))
@@ -51,8 +51,10 @@ def cover(fit: FloralFit) -> Figure:
         axes.plot(inside(axes, ends)[cut], y[cut], marker, **ARROWHEAD)
     for row, value in zip(y, mean, strict=True):
         row_text(axes, 1.02, row, cover_text(value))
-    for row in heights[~flowering]:
-        row_text(axes, 0.01, row, "no flowers", color=style.GREY)
+    for row, (one, period) in zip(heights, rows, strict=True):
+        if period in one.use.flowerless:
+            at_most = cover_text(describe(one.cover(period))[-1])
+            row_text(axes, 0.01, row, f"no flowers seen (0% to {at_most})", color=style.GREY)
     axes.set_xlabel("Floral cover" + " (logit scale)" * (axes.get_xscale() == "logit"))
     style.legend(figure, [(interval, "mean, with 95% interval"), (site, "95% of visits to new sites")])
     return style.marked(figure, (one.converged for one in found))
@@ -74,7 +76,8 @@ def fitted(fit: FloralFit, land_use: str | None = None, period: str | None = Non
 
 
 def _fitted_panel(axes: Axes, one: Estimate, period: str, judgment: Judgment | None) -> dict[str, Artist]:
-    a, b = (shape[np.linspace(0, len(shape) - 1, CURVES, dtype=int), None] for shape in one.shapes(period))
+    shapes = one.margin(period).shapes
+    a, b = (shape[np.linspace(0, len(shape) - 1, CURVES, dtype=int), None].astype(float) for shape in shapes)
     index = one.use.periods.index(period)
     seen = one.use.observed[:, index]
     data = np.sort(one.use.midpoints[:, index][seen])

@@ -35,8 +35,8 @@ def test_fit_writes_its_results_and_shows_the_answer(folder):
     assert summary["median"].tolist() == pytest.approx(saved.summary()["median"].tolist())
     assert list(pd.read_csv(out / "comparison.csv").columns[:8]) == CRITERIA
     assert pd.read_csv(out / "expert_bias.csv").p_best_too_high[0] > 0.99
-    mean = pd.read_csv(out / "averaged.csv")["mean"][0]
-    assert output.splitlines()[1].split()[:4] == ["=meadow", "early", "clayton", f"{100 * mean:.1f}%"]
+    mean = pd.read_csv(out / "averaged.csv")["median"][0]
+    assert output.splitlines()[1].split()[:3] == ["=meadow", "early", f"{100 * mean:.1f}%"]
     assert "128 visits: 128 exact." in (out / "notes.txt").read_text()
     assert pd.read_csv(out / "diagnosis.csv")["converged"].all()
     again = fj.fit(fj.floral_cover(out / "tidy_visits.csv", "clayton", experts="experts.csv"), seed=4)

@@ -204,7 +204,7 @@ def test_a_period_without_flowers_is_reported_and_left_out(survey):
     found = fitted(pd.concat([bare, bare.assign(land_use="road", cover_pct=0)]))
     alone = fitted(survey.query("period == 'early'"))
     np.testing.assert_array_equal(found.draws("cover_mean"), alone.draws("cover_mean"))
-    zero = found.summary().query("upper == 0 and parameter == 'cover_mean'")
+    zero = found.summary().query("median == 0 and upper > 0 and parameter == 'cover_mean'")
     assert zero[["land_use", "period"]].to_numpy().tolist() == [
         ["meadow", "late"],
         ["road", "early"],
@@ -249,8 +249,7 @@ def test_a_case_that_the_default_sampler_fails_gets_the_spare_one(survey, fit, m
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        ([(site, "early", 5) for site in range(9)], {}, "Every value .* is 5%"),
-        ([(site, "early", site + 1) for site in [1, 1, 2, 2]], {}, "repeat visits .* same cover"),
+        ([(site, "early", 5) for site in range(9)], {}, "Every value .* is the same"),
         ([(1, "early", 0), (2, "early", 0)], {}, "no cover to estimate"),
         ([(1, "early", n + 1) for n in range(25)], {}, "25 visits; the limit is 24"),
         ([(1, f"p{n}", n + 1) for n in range(13)], {}, "13 periods; the limit is 12"),

@@ -26,7 +26,8 @@ def test_a_new_site_follows_the_mixture_of_betas(known):
 
 def test_no_flowers_is_zero_and_no_survey_is_no_row(known):
     table = known.predict().set_index(["land_use", "period"])
-    assert (table.loc[[("ley", "late"), ("maize", "early"), ("maize", "late")], "upper"] == 0).all()
+    bare = table.loc[[("ley", "late"), ("maize", "early"), ("maize", "late")]]
+    assert (bare["median"] == 0).all() and (bare["sd"] > 0).all()
     assert ("rape", "late") not in table.index
 
 
@@ -60,7 +61,7 @@ def test_land_uses_are_contrasted_as_independent(known):
 def test_contrasts_with_one_land_use_and_with_no_flowers(known):
     table = known.contrasts("land_use", versus="maize")
     assert set(table["versus"]) == {"maize"} and table["ratio"].isna().all()
-    assert list(table["p_higher"]) == [1, 1, 1, 0.5, 1]
+    assert list(table["p_higher"].round(1)) == [1, 1, 1, 0.5, 0.9]
 
 
 def test_answers_average_the_families_as_averaged_does(sampled):
@@ -92,7 +93,7 @@ def test_a_failed_fit_is_marked(known, answer):
 
 def test_a_failed_family_is_left_out_of_the_average(sampled):
     pd.testing.assert_frame_equal(
-        failing(sampled, family="clayton").predict(), sampled.sel(family="independence").predict()
+        failing(sampled, family="clayton").shapes(), sampled.sel(family="independence").shapes()
     )
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -44,7 +45,7 @@ def test_export_takes_codes_seasons_and_bloom(known, results):
         == 0
     )
     filled = pd.read_csv(results / "invest.csv", index_col="lucode")[[SPRING, SUMMER]]
-    expected = known.sel(land_use="meadow").draws("cover_mean").mean((0, 1)) * [0.5, 0.25]
+    expected = np.median(known.sel(land_use="meadow").draws("cover_mean"), (0, 1)) * [0.5, 0.25]
     assert list(filled.loc[5]) == list(filled.loc[1]) == pytest.approx(expected, rel=1e-5)
     assert list(filled.loc[2]) == [0.9, 0.5]
 

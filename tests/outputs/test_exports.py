@@ -32,7 +32,8 @@ def test_invest_gets_mean_cover_and_all_else_is_untouched(known, table, tmp_path
     filled = known.to_invest(table, seasons=SEASONS)
     write_csv(filled, tmp_path / "out.csv")
     meadow, late, rape, ley = (
-        f"{draws(known, *place).mean():.6g}" for place in [("meadow",), ("meadow", 1), ("rape",), ("ley",)]
+        f"{np.median(draws(known, *place)):.6g}"
+        for place in [("meadow",), ("meadow", 1), ("rape",), ("ley",)]
     )
     assert (tmp_path / "out.csv").read_text("utf-8").splitlines() == [
         BIOPHYSICAL.splitlines()[0],
@@ -48,7 +49,7 @@ def test_invest_gets_mean_cover_and_all_else_is_untouched(known, table, tmp_path
 
 def test_the_mode_margin_exports_the_mean_too():
     fit = known_fit(survey(), margin="mode")
-    mean = fit.draws("cover_mean")[..., 0].mean()
+    mean = np.median(fit.draws("cover_mean")[..., 0])
     assert fit.draws("cover_mode")[..., 0].mean() < 0.7 * mean
     assert fit.to_invest()["floral_resources_early_index"].item() == pytest.approx(mean, rel=1e-5)
     assert fit.to_poll4pop()["Flor_Cov_P1_b"].item() == pytest.approx(100 * mean, rel=1e-5)
@@ -68,7 +69,7 @@ def test_poll4pop_gets_percent_with_the_interval(known):
     assert list(filled) == ["code", "lu", *(f"Flor_Cov_P{k}_{end}" for k in (1, 2) for end in "blu")]
     assert list(filled["code"]) == [7, 8]
     assert list(filled.iloc[1, 5:]) == pytest.approx(
-        [late.mean(), *np.quantile(late, [0.025, 0.975])], rel=1e-5
+        [np.median(late), *np.quantile(late, [0.025, 0.975])], rel=1e-5
     )
 
 
@@ -80,7 +81,7 @@ def test_poll4pops_own_table(known, real_data, tmp_path):
     write_csv(filled, tmp_path / "out.csv")
     lines = zip(*(path.read_text().splitlines() for path in (source, tmp_path / "out.csv")), strict=True)
     (changed,) = [new.split(",") for old, new in lines if old != new]
-    expected = [100 * draws(known, "meadow", period).mean() for period in (0, 0, 1)]
+    expected = [100 * np.median(draws(known, "meadow", period)) for period in (0, 0, 1)]
     assert changed[0] == "27" and list(map(float, changed[2::3])) == pytest.approx(expected, rel=1e-5)
 
 
@@ -88,7 +89,7 @@ def test_poll4pops_own_table(known, real_data, tmp_path):
 def test_a_dataframe_keeps_its_types_and_rows(known, index):
     own = pd.DataFrame({"LUCODE": [None, 2.0, 1.0], SPRING.upper(): [None, 0.1, 0.2]}, index=index)
     before = own.copy()
-    expected = own.assign(**{SPRING.upper(): [np.nan, 0.1, draws(known, "meadow").mean()]})
+    expected = own.assign(**{SPRING.upper(): [np.nan, 0.1, np.median(draws(known, "meadow"))]})
     pd.testing.assert_frame_equal(
         known.to_invest(own, codes={"Meadow": 1}, seasons={"early": "Spring"}), expected
     )
@@ -104,18 +105,20 @@ def test_decimal_commas_become_points_where_the_model_reads_them(known, table):
 def test_codes_come_from_a_table_or_from_the_labels(known, table):
     codes = pd.DataFrame({"Land use": ["meadow", "meadow"], "lucode": ["04", "5.0E+00"]})
     filled = known.to_invest(table, codes=codes, seasons=SEASONS)
-    assert list(filled[SPRING]) == ["0.9"] * 3 + [pytest.approx(draws(known, "meadow").mean(), rel=1e-5)] * 2
+    assert (
+        list(filled[SPRING]) == ["0.9"] * 3 + [pytest.approx(np.median(draws(known, "meadow")), rel=1e-5)] * 2
+    )
     coded = known_fit(survey("3"))
     assert list(coded.to_invest(table, seasons=SEASONS)[SPRING].map(type)) == [str, str, float, str, str]
     assert coded.to_invest()["lucode"].item() == 3 and known.to_invest()["lucode"].isna().all()
 
 
 def test_families_are_averaged_unless_one_is_named(sampled):
-    averaged = sampled.averaged().query("parameter == 'cover_mean' and period == '$early$'")["mean"]
+    averaged = sampled.averaged().query("parameter == 'cover_mean' and period == '$early$'")["median"]
     assert list(sampled.to_invest()["floral_resources_early_index"]) == pytest.approx(
         list(averaged), rel=1e-5
     )
-    own = [case.draws("cover_mean")[..., 0].mean() for case in sampled.sel(family="independence")]
+    own = [np.median(case.draws("cover_mean")[..., 0]) for case in sampled.sel(family="independence")]
     assert list(sampled.to_poll4pop(family="independence")["Flor_Cov_P1_b"] / 100) == pytest.approx(
         own, rel=1e-5
     )

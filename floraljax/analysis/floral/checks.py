@@ -22,6 +22,7 @@ from floraljax.analysis.floral.replicates import Recording, check_count, observe
 from floraljax.contracts import Outcome
 from floraljax.errors import InputError
 from floraljax.models.floral.land_use import LandUse
+from floraljax.results.predictive import predictive_p_value
 
 if TYPE_CHECKING:
     from floraljax.analysis.floral.fit import FloralFit
@@ -51,19 +52,26 @@ def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, see
         check_count("sites", sites, 1, 1)
 
     def judged(estimate: Estimate) -> list[tuple[Any, ...]]:
-        use, cover = estimate.use, real_and_simulated(estimate, surveys, sites, seed)
-        label, last = (use.name, estimate.best.cases[0].label["family"]), (cover.shape[1], estimate.converged)
-        return [
-            (*label, *what, *verdict, *last)
-            for *what, values in [*_margins(use, cover), *_taus(use, cover)]
-            if (verdict := _judge(values[0], values[1:][~np.isnan(values[1:])]))
-        ]
+        known = _judged.setdefault(estimate.best.outcomes[0], {})
+        if (surveys, sites, seed) not in known:
+            known[surveys, sites, seed] = _rows(estimate, real_and_simulated(estimate, surveys, sites, seed))
+        return [(*row, estimate.converged) for row in known[surveys, sites, seed]]
 
     parts = engine.spread(judged, [one for one in estimates(fit).values() if one.use.periods])
     return pd.DataFrame(chain(*parts), columns=COLUMNS).astype(dict.fromkeys(LABELS, "str"))
 
 
-# By the best case's draws, which the selections from a fit all share.
+def _rows(estimate: Estimate, cover: np.ndarray) -> list[tuple[Any, ...]]:
+    use, family = estimate.use, estimate.best.cases[0].label["family"]
+    return [
+        (use.name, family, *labels, *verdict, cover.shape[1])
+        for *labels, values in [*_margins(use, cover), *_taus(use, cover)]
+        if (verdict := _judge(values[0], values[1:][~np.isnan(values[1:])]))
+    ]
+
+
+# Both are kept by the best case's draws, which the selections from a fit all share.
+_judged: WeakKeyDictionary[Outcome, dict[tuple[Any, ...], list[tuple[Any, ...]]]] = WeakKeyDictionary()
 _recent: WeakKeyDictionary[Outcome, np.ndarray] = WeakKeyDictionary()
 _recent_lock = threading.Lock()
 
@@ -138,7 +146,5 @@ def _judge(real: float, simulated: np.ndarray) -> tuple[Any, ...]:
     """Nothing where the statistic does not exist, as tau does not when all values are tied."""
     if np.isnan(real) or len(simulated) < 10:
         return ()
-    equal = np.isclose(simulated, real, rtol=1e-9, atol=0)
-    beyond = min(np.sum(equal | (simulated < real)), np.sum(equal | (simulated > real)))
-    p_value = min(1.0, 2 * (beyond + 1) / (len(simulated) + 1))
+    p_value = predictive_p_value(real, simulated)
     return real, *np.quantile(simulated, [0.5, 0.025, 0.975]), p_value, p_value < SUSPECT

@@ -15,12 +15,13 @@ from floraljax.analysis.floral.scores import scored
 from floraljax.errors import InputError
 from floraljax.models.floral.land_use import LandUse
 from floraljax.results.criteria import rank
-from floraljax.results.summary import STATISTICS, describe
+from floraljax.results.summary import describe
 
 if TYPE_CHECKING:
     from floraljax.analysis.floral.fit import FloralFit
 
 COVER = ("cover_mean", "cover_mode", "cover_sd")
+MARGIN = (*COVER, "concentration")
 
 
 def compare(fit: FloralFit) -> pd.DataFrame:
@@ -84,36 +85,17 @@ def best(fit: FloralFit) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def averaged_draws(fit: FloralFit) -> dict[str, dict[str, np.ndarray]]:
-    """For each land use, draws of the `COVER` variables as (draw, period), mixed by the stacking weights."""
-    weights, mixed = fit.compare()["weight"].to_numpy(), {}
-    for use, indices in _by_land_use(fit):
-        sizes = {index: fit.outcomes[index].stats["diverging"].size for index in indices if weights[index]}
-        total = max(sizes.values())
-        picks = {
-            i: np.linspace(0, size - 1, round(weights[i] * total), dtype=int) for i, size in sizes.items()
-        }
-        mixed[use.name] = {
-            name: np.concatenate([fit.outcomes[i].draws[name].reshape(sizes[i], -1)[picks[i]] for i in picks])
-            for name in COVER
-        }
-    return mixed
-
-
-def averaged(fit: FloralFit) -> pd.DataFrame:
-    """Cover by land use and period, over all families by their stacking weights."""
-    mixed, rows = averaged_draws(fit), []
-    settled = {case.label["land_use"] for case, o in zip(fit.cases, fit.outcomes, strict=True) if o.converged}
-    for use in fit.land_uses:
-        entries = [
-            (name, period, values, use.name in settled)
-            for name, draws in mixed.get(use.name, {}).items()
-            for period, values in zip(use.periods, describe(draws).T, strict=True)
-        ]
-        entries += [("cover_mean", period, np.zeros(len(STATISTICS)), True) for period in use.flowerless]
-        entries.sort(key=lambda entry: (COVER.index(entry[0]), fit.problem.survey.periods.index(entry[1])))
-        rows += [(use.name, name, period, *values, passed) for name, period, values, passed in entries]
-    return pd.DataFrame(rows, columns=["land_use", "parameter", "period", *STATISTICS, "converged"])
+def mixed_draws(fit: FloralFit) -> dict[str, np.ndarray]:
+    """One land use's `MARGIN` variables as (draw, period), with each family in its stacking weight."""
+    weighted = [pair for pair in zip(fit.compare()["weight"], fit.outcomes, strict=True) if pair[0]]
+    total = max(outcome.stats["diverging"].size for _, outcome in weighted)
+    parts: dict[str, list[np.ndarray]] = {name: [] for name in MARGIN}
+    for weight, outcome in weighted:
+        size = outcome.stats["diverging"].size
+        chosen = np.linspace(0, size - 1, round(weight * total), dtype=int)
+        for name in MARGIN:
+            parts[name].append(outcome.draws[name].reshape(size, -1)[chosen])
+    return {name: np.concatenate(draws) for name, draws in parts.items()}
 
 
 def narrowing(fit: FloralFit) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -10,7 +10,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from floraljax.analysis.floral import comparison
+from floraljax.analysis.floral import comparison, mean_cover
+from floraljax.analysis.floral.mean_cover import BetaDraws
+from floraljax.analysis.floral.pairing import paired_ranks
+from floraljax.analysis.floral.sample import Sample, samples
 from floraljax.engine.sampling import random_words
 from floraljax.errors import InputError
 from floraljax.models.floral.land_use import LandUse
@@ -21,11 +24,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`fit` holds this land use's cases: none if it never had flowers. `periods` include the flowerless."""
+    """`fit` holds this land use's cases, if it has any. `periods` are all those in which it was surveyed."""
 
     use: LandUse
     fit: FloralFit
     periods: tuple[str, ...]
+    _mean_cover: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def converged(self) -> bool:
@@ -37,6 +41,11 @@ class Estimate:
         """Whether there are families to choose between, and data to choose by."""
         return len(self.fit) > 1 and not self.fit.problem.settings.prior_only
 
+    def follows_model(self, period: str) -> bool:
+        """Whether mean cover is the fitted margin's own, as it is under one family or the mode margin."""
+        chosen = not self.weighed or self.fit.problem.settings.margin == "mode"
+        return chosen and period in self.use.periods
+
     @cached_property
     def best(self) -> FloralFit:
         """The case that predicts best."""
@@ -44,17 +53,45 @@ class Estimate:
             return list(self.fit)[int(self.fit.compare()["best"].argmax())]
         return max(self.fit, key=lambda case: case.converged)
 
-    def cover(self, period: str, parameter: str = "cover_mean") -> np.ndarray:
-        """Draws, mixed over families by their stacking weights. Those of all periods go together."""
-        if period in self.use.flowerless:
-            return np.zeros(len(self._draws["cover_mean"]) if self.fit.cases else 2)
-        return self._draws[parameter][:, self.use.periods.index(period)]
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        """The survey's own visits in each period."""
+        return samples(self.fit.problem.survey, self.use)
 
-    def shapes(self, period: str) -> tuple[np.ndarray, np.ndarray]:
-        """Draws of the Beta's a and b, in a period with flowers."""
-        mean, sd = self.cover(period), self.cover(period, "cover_sd")
-        total = np.maximum(mean * (1 - mean) / sd**2 - 1, 1e-12)
-        return mean * total, (1 - mean) * total
+    def cover(self, period: str, parameter: str = "cover_mean") -> np.ndarray:
+        """The draws that users are given. Only mean cover has any in a period that was not fitted."""
+        if parameter != "cover_mean" or self.follows_model(period):
+            return self.modelled(period, parameter)
+        if period not in self._mean_cover:
+            self._mean_cover[period] = self._survey_based(period)
+        return self._mean_cover[period]
+
+    def paired_cover(self, period: str) -> np.ndarray:
+        """Draws of mean cover that go with those of any other period or land use, draw by draw."""
+        if not self.follows_model(period):
+            return self.cover(period)
+        draws = np.quantile(self.cover(period), mean_cover.PROBABILITIES, method="inverted_cdf")
+        if self.fit.problem.settings.prior_only:
+            return self.rng(f"pairing {period}").permutation(draws)
+        return draws[paired_ranks(self.samples[period], self.rng(f"pairing {period}"))]
+
+    def modelled(self, period: str, parameter: str) -> np.ndarray:
+        """The families' own draws, mixed by their stacking weights. Those of all periods go together."""
+        return self._mixed_draws[parameter][:, self.use.periods.index(period)]
+
+    def margin(self, period: str) -> BetaDraws:
+        """Draws of the Beta distribution of single visits, in a period with flowers."""
+        if period in self.use.constant:
+            return mean_cover.vague_margin(self.samples[period])
+        return BetaDraws(self.modelled(period, "cover_mean"), self.modelled(period, "concentration"))
+
+    def flowering_cover(self) -> np.ndarray:
+        """The cover of visits with flowers in this land use or, if it has none, in the whole survey."""
+        recorded = np.concatenate([sample.recorded for sample in self.samples.values()])
+        if not recorded.any():
+            visits = self.fit.problem.survey.visits
+            recorded = visits.loc[visits["kind"] != "missing", ["lower", "upper"]].to_numpy().mean(1)
+        return recorded[recorded > 0]
 
     def rng(self, purpose: str, seed: int = 0) -> np.random.Generator:
         """A stream that follows from `seed` and the land use, whatever else the fit holds."""
@@ -62,11 +99,24 @@ class Estimate:
             raise InputError(f"seed must be a whole number, not {seed!r}.")
         return np.random.default_rng(random_words(seed, {"land_use": self.use.name}, purpose))
 
+    def _survey_based(self, period: str) -> np.ndarray:
+        problem, sample, rng = self.fit.problem, self.samples[period], self.rng(f"mean cover {period}")
+        limit_is_known = problem.settings.limit is not None
+        if period in self.use.flowerless:
+            draws = mean_cover.mean_cover_of_zeros(sample, self.flowering_cover(), limit_is_known, rng)
+            return rng.permutation(draws)
+        draws = mean_cover.mean_cover(sample, self.margin(period), limit_is_known, rng)
+        from_places = 1.0
+        if prior := problem.stated_mean_prior(self.use, period):
+            without_prior, draws = draws, mean_cover.with_prior(draws, prior, len(sample.places))
+            from_places = min(np.log(draws).var() / np.log(without_prior).var(), 1)
+        return draws[paired_ranks(sample, rng, from_places)]
+
     @cached_property
-    def _draws(self) -> dict[str, np.ndarray]:
+    def _mixed_draws(self) -> dict[str, np.ndarray]:
         if self.weighed:
-            return comparison.averaged_draws(self.fit)[self.use.name]
-        return {name: self.best.draws(name).reshape(-1, len(self.use.periods)) for name in comparison.COVER}
+            return comparison.mixed_draws(self.fit)
+        return {name: self.best.draws(name).reshape(-1, len(self.use.periods)) for name in comparison.MARGIN}
 
 
 _known: WeakKeyDictionary[FloralFit, dict[str, Estimate]] = WeakKeyDictionary()
@@ -87,4 +137,4 @@ def _estimate(fit: FloralFit, name: str, indices: list[int]) -> Estimate:
     own = type(fit)(
         problem, [fit.cases[i] for i in indices], [fit.outcomes[i] for i in indices], fit.settings
     )
-    return Estimate(use, own, tuple(p for p in problem.survey.periods if p in use.periods + use.flowerless))
+    return Estimate(use, own, tuple(p for p in problem.survey.periods if p in use.periods + use.unfitted))

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
+from floraljax.analysis.floral.estimate import estimates
+from floraljax.analysis.floral.mean_cover import BetaDraws
+from floraljax.contracts import Case
 from floraljax.errors import InputError
 from floraljax.models.floral.prior_choice import Judgment
 from floraljax.results.summary import describe
@@ -35,25 +38,45 @@ def expert_bias(fit: FloralFit) -> pd.DataFrame:
     rows = []
     for case, outcome in zip(fit.cases, fit.outcomes, strict=True):
         use = fit.problem.land_uses[case.label["land_use"]]
-        informed = {c.period for c in fit.problem.coordinates(case) if c.source == "experts"}
+        informed = _informed_periods(fit, case)
         draws = [
             outcome.draws[name].reshape(-1, len(use.periods))
             for name in ("cover_mean", "cover_mode", "concentration")
         ]
         for index, period in enumerate(use.periods):
             if judgment := judgments.get((use.name, period)):
-                compared = _compared(judgment, *(values[:, index] for values in draws))
+                mean, mode, concentration = (values[:, index] for values in draws)
+                compared = _compared(judgment, mean, mode, BetaDraws(mean, concentration))
                 flags = {"in_prior": period in informed, "converged": outcome.converged}
                 rows.append({**case.label, "period": period} | compared | flags)
     return pd.DataFrame(rows)
 
 
-def _compared(judgment: Judgment, mean: np.ndarray, mode: np.ndarray, total: np.ndarray) -> dict[str, float]:
+def bias_of_averaged(fit: FloralFit) -> pd.DataFrame:
+    """The same against the mean cover of `averaged`: a row per land use and period."""
+    rows = []
+    for name, estimate in estimates(fit).items():
+        for period in estimate.use.periods:
+            if judgment := fit.problem.prior_choice.judgments.get((name, period)):
+                mode = estimate.cover(period, "cover_mode")
+                compared = _compared(judgment, estimate.cover(period), mode, estimate.margin(period))
+                informed = period in _informed_periods(fit, estimate.fit.cases[0])
+                flags = {"in_prior": informed, "converged": estimate.converged}
+                rows.append({"land_use": name, "period": period} | compared | flags)
+    return pd.DataFrame(rows)
+
+
+def _informed_periods(fit: FloralFit, case: Case) -> set[str | None]:
+    return {c.period for c in fit.problem.coordinates(case) if c.source == "experts"}
+
+
+def _compared(judgment: Judgment, mean: np.ndarray, mode: np.ndarray, margin: BetaDraws) -> dict[str, float]:
     low, high, best = judgment
     expected = (low + high) / 2 if best is None else (low + best + high) / 3
     bias, _, _, lower, upper = describe(expected - mean)
-    step = -(-len(mean) // DRAWS_FOR_SHARES)
-    below, within = betainc((mean * total)[::step], ((1 - mean) * total)[::step], [[low], [high]]).mean(1)
+    a, b = margin.shapes
+    step = -(-len(a) // DRAWS_FOR_SHARES)
+    below, within = betainc(a[::step], b[::step], [[low], [high]]).mean(1)
     return {
         "expert_min": low,
         "expert_best": np.nan if best is None else best,

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from floraljax.analysis.floral import answers, checks, comparison, experts, exports, notes
+from floraljax.analysis.floral import answers, checks, comparison, experts, exports, misfit, notes
+from floraljax.analysis.floral.estimate import estimates
 from floraljax.models.floral import pointwise
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.problem import FloralCover
 from floraljax.results import Fit
-from floraljax.results.summary import CHECKS, STATISTICS
+from floraljax.results.summary import CHECKS, STATISTICS, describe
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,9 +36,18 @@ class FloralFit(Fit[FloralCover]):
     def doubts(self) -> list[str]:
         return notes.doubts(self)
 
+    @cached_property
+    def failed_checks(self) -> list[str]:
+        return [sentence for sentences in self.misfits.values() for sentence in sentences]
+
+    @cached_property
+    def misfits(self) -> dict[str, list[str]]:
+        """The sentences of `failed_checks`, by the land use that they concern."""
+        return misfit.misfits(self)
+
     @property
-    def notes(self) -> list[str]:
-        return [*self.sampling_notes, *self.doubts, notes.tally(self), *notes.remarks(self)]
+    def remarks(self) -> list[str]:
+        return [notes.tally(self), *notes.remarks(self)]
 
     def observations(self) -> pd.DataFrame:
         """How many visits of each kind each land use has, and which detection limits applied."""
@@ -48,17 +58,20 @@ class FloralFit(Fit[FloralCover]):
         return experts.expert_bias(self)
 
     def summary(self) -> pd.DataFrame:
-        """A row per land use, family, parameter and period. A period without flowers has cover_mean 0."""
+        """Each model's own posterior: a row per land use, family, parameter and period.
+
+        A period that no model could be fitted to has the `cover_mean` of `averaged`, under every family.
+        """
         table = super().summary()
         families = table["family"].unique()
         held = {(case.label["land_use"], case.label["family"]) for case in self.cases}
         bare = [
             {"land_use": use.name, "family": family, "parameter": "cover_mean", "period": period}
-            | dict.fromkeys(STATISTICS, 0.0)
+            | dict(zip(STATISTICS, describe(estimates(self)[use.name].cover(period)), strict=True))
             | dict.fromkeys(CHECKS, np.nan)
             | {"converged": True}
             for use in self.land_uses
-            for period in use.flowerless
+            for period in use.unfitted
             for family in families
             if not use.periods or (use.name, family) in held
         ]
@@ -80,10 +93,6 @@ class FloralFit(Fit[FloralCover]):
         """Each land use's best family, and whether the data can tell it from the others."""
         return comparison.best(self)
 
-    def averaged(self) -> pd.DataFrame:
-        """Cover by land use and period, averaged over the families by their stacking weights."""
-        return comparison.averaged(self)
-
     def narrowing(self) -> pd.DataFrame:
         """How much narrower the intervals of cover get when dependence is ignored."""
         return comparison.narrowing(self)
@@ -92,6 +101,7 @@ class FloralFit(Fit[FloralCover]):
         """Each site's leave-one-out score and Pareto k, under each family."""
         return comparison.site_scores(self)
 
+    averaged = answers.averaged
     predict = answers.predict
     new_sites = answers.new_sites
     contrasts = answers.contrasts

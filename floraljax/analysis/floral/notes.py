@@ -84,8 +84,22 @@ def remarks(fit: FloralFit) -> Iterator[str]:
         yield "These are draws from the prior: the survey's values were ignored."
     for use in uses:
         if use.flowerless:
-            yield f"{use.name} is without flowers in {listing(use.flowerless)}: every visit there was zero."
-        elif not use.periods:
+            yield (
+                f"{use.name} is without flowers in {listing(use.flowerless)}: every visit there was zero. "
+                "The interval allows for flowers at places that were not visited."
+            )
+        if use.constant:
+            yield (
+                f"Every visit with flowers to {use.name} in {listing(use.constant)} has the same cover, so "
+                "no Beta was fitted there, and mean cover is the survey's own. If values were rounded, give "
+                "each as the class that it stands for, such as 4.5-5.5%."
+            )
+        if use.copied:
+            yield (
+                f"At every site of {use.name}, a period's repeat visits have the same cover, so they were "
+                "fitted as one visit."
+            )
+        if not use.periods and not use.unfitted:
             yield f"{use.name} has no recorded visit, and so no estimate."
         if alike := [
             use.periods[p]

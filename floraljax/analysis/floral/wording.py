@@ -45,6 +45,12 @@ def cover_texts(*shares: float) -> list[str]:
     ]
 
 
+def mean_cover_texts(row: Any) -> list[str]:
+    """The median, the ends of the interval and the observed mean in a row of `averaged`."""
+    observed = cover_texts(row.observed, row.lower, row.upper)[0]
+    return [*cover_texts(row.median, row.lower, row.upper), observed]
+
+
 def statistic_texts(check: Any) -> list[str]:
     """The observed value in a row of `checks`, and the ends of the simulated range."""
     values = check.observed, check.lower, check.upper

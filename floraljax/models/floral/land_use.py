@@ -1,13 +1,15 @@
 """One land use's visits as arrays of intervals, with its detection limits applied."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError
+from floraljax.models.floral.settings import Settings
 from floraljax.models.floral.survey import KINDS, Survey
 
 MAX_SITES = 250_000
@@ -20,8 +22,10 @@ HIGHEST_LIMIT, LOWEST_CEILING = 0.01, 0.99
 class LandUse:
     """`lower` and `upper` are (sites, periods, visits): equal for an exact value, and 0 and 1 for none.
 
-    `periods` are those that are fitted, which leaves out the `flowerless`. `kinds` counts the visits of each
-    kind. A zero lies below `limit`, and 100% above `ceiling`.
+    `periods` are those that are fitted. That leaves out the `flowerless`, where every visit is zero, and the
+    `constant`, where every visit with flowers has the same cover. If repeat visits are `copied` at every
+    site, one of each is kept. `kinds` counts the visits of each kind. A zero lies below `limit`, and 100%
+    above `ceiling`. `rows` are the positions in the survey's table of all the visits that were made.
     """
 
     name: str
@@ -33,6 +37,14 @@ class LandUse:
     kinds: dict[str, int]
     limit: float
     ceiling: float
+    constant: tuple[str, ...] = ()
+    copied: bool = False
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+
+    @property
+    def unfitted(self) -> tuple[str, ...]:
+        """The periods that were surveyed, but have too little spread for a model."""
+        return self.flowerless + self.constant
 
     @cached_property
     def observed(self) -> np.ndarray:
@@ -61,52 +73,93 @@ class LandUse:
         return np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
-def land_uses(survey: Survey, limit: float | None, ceiling: float | None) -> Iterator[LandUse]:
-    """Each land use of the survey, which has no period to fit if it never had flowers or was never seen."""
-    visits = survey.visits
-    use, names = pd.factorize(visits["land_use"])
-    site, sites = pd.factorize(visits["site"], sort=True)
-    period = pd.Index(survey.periods).get_indexer(visits["period"])
-    kind = pd.Index(KINDS).get_indexer(visits["kind"])
-    lower, upper = visits["lower"].to_numpy(float), visits["upper"].to_numpy(float)
+class _Visits(NamedTuple):
+    """Rows of a survey's table. `site`, `period` and `kind` are codes, and `row` is the row's position."""
+
+    row: np.ndarray
+    site: np.ndarray
+    period: np.ndarray
+    kind: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def land_uses(survey: Survey, settings: Settings) -> Iterator[LandUse]:
+    """Each land use of the survey, also one that has no period to fit."""
+    table = survey.visits
+    use, names = pd.factorize(table["land_use"])
+    site, sites = pd.factorize(table["site"], sort=True)
+    period = pd.Index(survey.periods).get_indexer(table["period"])
+    kind = pd.Index(KINDS).get_indexer(table["kind"])
+    lower, upper = table["lower"].to_numpy(float), table["upper"].to_numpy(float)
     order = np.lexsort((upper, lower, period, site, use))
-    labels = np.asarray(sites, object), np.asarray(survey.periods, object)
+    site_names, period_names = np.asarray(sites, object), np.asarray(survey.periods, object)
     for name, rows in zip(names, np.split(order, np.cumsum(np.bincount(use))[:-1]), strict=True):
-        columns = site[rows], period[rows], kind[rows], lower[rows], upper[rows]
-        yield _land_use(name, *labels, *columns, limit, ceiling)
+        visits = _Visits(rows, site[rows], period[rows], kind[rows], lower[rows], upper[rows])
+        yield _land_use(name, site_names, period_names, visits, settings)
 
 
 def _land_use(
-    name: str,
-    site_names: np.ndarray,
-    period_names: np.ndarray,
-    site: np.ndarray,
-    period: np.ndarray,
-    kind: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    limit: float | None,
-    ceiling: float | None,
+    name: str, site_names: np.ndarray, period_names: np.ndarray, visits: _Visits, settings: Settings
 ) -> LandUse:
-    exact, zero, full = (kind == KINDS.index(label) for label in ("exact", "zero", "full"))
-    limit = float(lower[exact].min(initial=HIGHEST_LIMIT)) if limit is None else limit
-    ceiling = float(upper[exact].max(initial=LOWEST_CEILING)) if ceiling is None else ceiling
-    lower, upper = np.where(full, ceiling, lower), np.where(zero, limit, upper)
+    exact, zero, full = (visits.kind == KINDS.index(label) for label in ("exact", "zero", "full"))
+    limit = settings.limit or float(visits.lower[exact].min(initial=HIGHEST_LIMIT))
+    ceiling = settings.ceiling or float(visits.upper[exact].max(initial=LOWEST_CEILING))
+    lower, upper = np.where(full, ceiling, visits.lower), np.where(zero, limit, visits.upper)
     seen = (lower > 0) | (upper < 1)
-    periods = np.unique(period[seen & ~zero])
-    flowerless = np.setdiff1d(period[seen], periods)
-    kept = seen & np.isin(period, periods)
-    sites, row = np.unique(site[kept], return_inverse=True)
-    column = np.searchsorted(periods, period[kept])
+    flowering = np.unique(visits.period[seen & ~zero])
+    flowerless = np.setdiff1d(visits.period[seen], flowering)
+    constant = [
+        period
+        for period in flowering
+        if not settings.prior_only
+        and _without_spread(*(end[visits.period == period] for end in (lower, upper)))
+    ]
+    periods = np.setdiff1d(flowering, constant)
+
+    kept = seen & np.isin(visits.period, periods)
+    sites, row = np.unique(visits.site[kept], return_inverse=True)
+    column = np.searchsorted(periods, visits.period[kept])
     _check_size(name, site_names[sites], len(periods), np.bincount(row))
     cell = row * len(periods) + column
-    depth = np.arange(len(cell)) - np.searchsorted(cell, cell)
-    shape = len(sites), len(periods), depth.max(initial=0) + 1
+    repeat = np.arange(len(cell)) - np.searchsorted(cell, cell)
+    shape = len(sites), len(periods), repeat.max(initial=0) + 1
     lowers, uppers = np.zeros(shape), np.ones(shape)
-    lowers[row, column, depth], uppers[row, column, depth] = lower[kept], upper[kept]
-    kinds = dict(zip(KINDS, np.bincount(kind, minlength=len(KINDS)).tolist(), strict=True))
-    labels = tuple(period_names[periods]), tuple(period_names[flowerless])
-    return LandUse(name, site_names[sites], *labels, lowers, uppers, kinds, limit, ceiling)
+    lowers[row, column, repeat], uppers[row, column, repeat] = lower[kept], upper[kept]
+    copied = settings.allows_perfect_dependence and not settings.prior_only and _are_copies(lowers, uppers)
+    if copied:
+        lowers, uppers = lowers.max(2, keepdims=True), uppers.min(2, keepdims=True)
+    return LandUse(
+        name=name,
+        sites=site_names[sites],
+        periods=tuple(period_names[periods]),
+        flowerless=tuple(period_names[flowerless]),
+        lower=lowers,
+        upper=uppers,
+        kinds=dict(zip(KINDS, np.bincount(visits.kind, minlength=len(KINDS)).tolist(), strict=True)),
+        limit=limit,
+        ceiling=ceiling,
+        constant=tuple(period_names[constant]),
+        copied=copied,
+        rows=visits.row[seen],
+    )
+
+
+def _without_spread(lower: np.ndarray, upper: np.ndarray) -> bool:
+    """Whether one value of cover explains all of a period's visits, and three or more give it exactly.
+
+    The likelihood then grows without bound with the concentration, so there is no posterior.
+    """
+    return bool(lower.max() <= upper.min() and (lower == upper).sum() > 2)
+
+
+def _are_copies(lower: np.ndarray, upper: np.ndarray) -> bool:
+    """Whether a period's repeat visits agree at every site, and exactly at some.
+
+    The likelihood then grows without bound as tau nears 1, where the repeats count as one visit.
+    """
+    exact_repeats = (lower == upper).sum(2) > 1
+    return bool(exact_repeats.any() and (lower.max(2) <= upper.min(2)).all())
 
 
 def _check_size(name: str, sites: np.ndarray, periods: int, visits: np.ndarray) -> None:
@@ -122,22 +175,4 @@ def _check_size(name: str, sites: np.ndarray, periods: int, visits: np.ndarray) 
             f"Site {sites[visits.argmax()]!r} of land use {name!r} has {visits.max()} visits; the limit is "
             f"{MAX_VISITS}. If its rows are species or quadrats, sum or average them; if they span years, "
             "make the year part of the site."
-        )
-
-
-def check_spread(land_use: LandUse, dependent: bool) -> None:
-    """Refuse values so alike that the posterior of a concentration, or of a tau, runs off to infinity."""
-    remedy = "If they were rounded, give each as the class that it stands for, such as 4.5-5.5%."
-    lower, upper, observed = land_use.lower, land_use.upper, land_use.observed
-    common = lower.max((0, 2)) <= upper.min((0, 2))
-    for period in np.flatnonzero(common & ((lower == upper).sum((0, 2)) > 2)):
-        raise InputError(
-            f"Every value of land use {land_use.name!r} in period {land_use.periods[period]!r} is "
-            f"{100 * lower[:, period].max():g}%, so the spread of cover cannot be estimated. {remedy}"
-        )
-    tied = ((lower == upper) & observed).sum(2) > 1
-    if dependent and tied.any() and (lower.max(2) <= upper.min(2)).all():
-        raise InputError(
-            f"At every site of land use {land_use.name!r}, a period's repeat visits have the same cover, "
-            f"so their dependence cannot be estimated. If they are copies of one visit, keep one. {remedy}"
         )

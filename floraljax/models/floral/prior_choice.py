@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
 from floraljax.models.floral.settings import Settings
 from floraljax.models.floral.soft_range import SoftRange
-from floraljax.priors import Prior, Triangular, Uniform
+from floraljax.priors import Prior, Triangular, Uniform, parse
 from floraljax.tables import option_name
 from floraljax.tables.names import spelling_key
 
@@ -62,15 +63,19 @@ class PriorChoice:
             wanted.append(("tau_ratio" if model.within and model.as_ratio else "tau_between", None, tau))
         chosen = []
         for parameter, period, default in wanted:
-            prior, source = self._given(parameter, name, period), "user"
-            if prior is None and parameter == self.margin.centre:
-                prior, source = self._from_experts(name, str(period)), "experts"
-            if prior is None:
-                prior, source = default, "default"
+            prior, source = self.stated(parameter, name, period) or (default, "default")
             if parameter in ("tau_within", "tau_between"):
                 prior = _within_reach(prior, model.family.max_tau)
             chosen.append(Coordinate(parameter, period, prior, source))
         return chosen
+
+    def stated(self, parameter: str, land_use: str, period: str | None) -> tuple[Prior, str] | None:
+        """The prior that the user gave, or else the experts, and which of them it was."""
+        if prior := self._given(parameter, land_use, period):
+            return prior, "user"
+        if parameter == self.margin.centre and (prior := self._from_experts(land_use, str(period))):
+            return prior, "experts"
+        return None
 
     def _given(self, parameter: str, land_use: str, period: str | None) -> Prior | None:
         if not self.given:
@@ -105,7 +110,9 @@ class PriorChoice:
                 parameter == "tau_within" and self.settings.tau_per_period
             )
             places = (
-                (use.name, period if by_period else None) for use in land_uses for period in use.periods
+                (use.name, period if by_period else None)
+                for use in land_uses
+                for period in use.periods + use.constant
             )
             if not any(_compact(name) in _names(parameter, *place) for place in places):
                 first = land_uses[0]
@@ -119,6 +126,16 @@ class PriorChoice:
                 raise InputError(
                     f"The prior {prior} does not suit {name}, which lies in [{low:g}, {high:g}].{unit}"
                 )
+
+
+def coordinates_by_case(table: pd.DataFrame) -> dict[tuple[str, str], list[Coordinate]]:
+    """The coordinates of each land use and family, from a table of the priors in force."""
+    found: dict[tuple[str, str], list[Coordinate]] = {}
+    parsed = cache(parse)
+    for land_use, family, parameter, period, prior, source in table.to_numpy():
+        coordinate = Coordinate(parameter, period or None, parsed(prior), source)
+        found.setdefault((land_use, family), []).append(coordinate)
+    return found
 
 
 def within_periods(model: FloralModel, land_use: LandUse) -> list[str | None]:
@@ -157,7 +174,7 @@ def _matched(experts: pd.DataFrame, land_uses: Iterable[LandUse]) -> Mapping[tup
     keys = {
         (use.name, period): ("all" if general else spelling_key(use.name), spelling_key(period))
         for use in land_uses
-        for period in use.periods + use.flowerless
+        for period in use.periods + use.unfitted
     }
     if {use for use, _ in keys} == {"all"} and len(named := {use for use, _ in rows}) == 1:
         keys = {place: (min(named), period) for place, (_, period) in keys.items()}

@@ -16,10 +16,10 @@ from floraljax.models.floral import crowding, guess
 from floraljax.models.floral.blocks import Packed, Visits, pack
 from floraljax.models.floral.corners import corners_of
 from floraljax.models.floral.density import Data, FloralModel
-from floraljax.models.floral.land_use import LandUse, check_spread, land_uses
+from floraljax.models.floral.land_use import LandUse, land_uses
 from floraljax.models.floral.margins import MARGINS
 from floraljax.models.floral.pointwise import ByCorners
-from floraljax.models.floral.prior_choice import Coordinate, PriorChoice, within_periods
+from floraljax.models.floral.prior_choice import Coordinate, PriorChoice, coordinates_by_case, within_periods
 from floraljax.models.floral.settings import DEFAULT_FAMILIES, Settings
 from floraljax.models.floral.survey import SheetOptions, Survey, read_experts, read_survey
 from floraljax.priors import Prior
@@ -72,22 +72,39 @@ def floral_cover(
         prior_only=prior_only,
     )
     survey = table if isinstance(table, Survey) else read_survey(table, **sheet)
-    return FloralCover(survey, settings, None if experts is None else read_experts(experts))
+    judgments = None if experts is None else read_experts(experts, sheet.get("encoding"))
+    return FloralCover(survey, settings, judgments)
 
 
 class FloralCover:
-    """`land_uses` holds each land use by name, also those with no period to fit, which have no cases."""
+    """`land_uses` holds each land use by name, also those with no period to fit, which have no cases.
+
+    `stored_priors` is the `prior_table` of a saved fit. It takes the place of today's defaults.
+    """
 
     kind: ClassVar[str] = "floral_cover"
     default_sampler: ClassVar[str] = "metropolis"
 
-    def __init__(self, survey: Survey, settings: Settings, experts: pd.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        survey: Survey,
+        settings: Settings,
+        experts: pd.DataFrame | None = None,
+        stored_priors: pd.DataFrame | None = None,
+    ) -> None:
         self.survey, self.settings, self.experts = survey, settings, experts
-        self.land_uses = {use.name: use for use in land_uses(survey, settings.limit, settings.ceiling)}
+        self.land_uses = {use.name: use for use in land_uses(survey, settings)}
         fitted = [use for use in self.land_uses.values() if use.periods]
+        if not fitted and any(use.constant for use in self.land_uses.values()):
+            raise InputError(
+                "Every value of each land use and period is the same, zeros aside, so the spread of cover "
+                "cannot be estimated. If values were rounded, give each as the class that it stands for, "
+                "such as 4.5-5.5%."
+            )
         if not fitted:
             raise InputError("Every visit is zero or missing, so there is no cover to estimate.")
         self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()])
+        self._stored_coordinates = {} if stored_priors is None else coordinates_by_case(stored_priors)
         self._packed: dict[tuple[str, bool, bool], Packed] = {}
         self.cases = [case for use in fitted for case in self._cases_of(use)]
 
@@ -113,8 +130,26 @@ class FloralCover:
 
     def coordinates(self, case: Case) -> list[Coordinate]:
         """The parameter and prior behind each coordinate of a case's position."""
-        use = self.land_uses[case.label["land_use"]]
-        return self.prior_choice.coordinates(self.model(use, case.label["family"]), use)
+        return self._coordinates(self.land_uses[case.label["land_use"]], case.label["family"])
+
+    def stated_mean_prior(self, use: LandUse, period: str) -> Prior | None:
+        """The prior on a period's mean cover, if it is the user's or the experts' and not the default."""
+        if period not in use.periods:
+            stated = self.prior_choice.stated("cover_mean", use.name, period)
+            return stated and stated[0]
+        for coordinate in self._coordinates(use, self.settings.families[0]):
+            if coordinate[:2] == ("cover_mean", period) and coordinate.source != "default":
+                return coordinate.prior
+        return None
+
+    def prior_table(self) -> pd.DataFrame:
+        """The priors in force, as text: a row per land use, family and sampled parameter."""
+        rows = [
+            (*case.label.values(), parameter, period or "", str(prior), source)
+            for case in self.cases
+            for parameter, period, prior, source in self.coordinates(case)
+        ]
+        return pd.DataFrame(rows, columns=["land_use", "family", *Coordinate._fields])
 
     def packed(self, land_use: LandUse, model: FloralModel) -> Packed:
         """The land use's sites as the model's likelihood takes them. Most families share one packing."""
@@ -124,7 +159,9 @@ class FloralCover:
         return self._packed[key]
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
-        tables = {"visits": self.survey.visits} | ({} if self.experts is None else {"experts": self.experts})
+        tables = {"visits": self.survey.visits, "priors": self.prior_table()}
+        if self.experts is not None:
+            tables["experts"] = self.experts
         about: dict[str, Any] = {"periods": list(self.survey.periods), "notes": list(self.survey.notes)}
         about |= {"simulated": True} if self.survey.simulated else {}
         return tables, about | {"settings": self.settings.as_json()}
@@ -134,18 +171,23 @@ class FloralCover:
         survey = Survey(
             tables["visits"], tuple(settings["periods"]), tuple(settings["notes"]), "simulated" in settings
         )
-        return cls(survey, Settings.checked(**settings["settings"]), tables.get("experts"))
+        return cls(
+            survey, Settings.checked(**settings["settings"]), tables.get("experts"), tables.get("priors")
+        )
+
+    def _coordinates(self, use: LandUse, family: str) -> list[Coordinate]:
+        if self._stored_coordinates:
+            return self._stored_coordinates[use.name, family]
+        return self.prior_choice.coordinates(self.model(use, family), use)
 
     def _cases_of(self, use: LandUse) -> list[Case]:
         prior_only = self.settings.prior_only
-        if not prior_only:
-            check_spread(use, any(copulas.get(name).max_tau == 1 for name in self.settings.families))
         estimates = {} if prior_only else guess.estimates(use, MARGINS[self.settings.margin])
         cases, funnel = [], len(use.patterns[0]) <= FEW_PATTERNS
         corners = cache(lambda survival: corners_of(Visits.of(use, survival), use.most))
         for family in self.settings.families:
             model = self.model(use, family)
-            coordinates = self.prior_choice.coordinates(model, use)
+            coordinates = self._coordinates(use, family)
             blocks = self.packed(use, model).blocks
             data = Data(_runs([coordinate.prior for coordinate in coordinates]), () if prior_only else blocks)
             quick = corners(model.family.survival) if model.family.max_tau and not prior_only else None

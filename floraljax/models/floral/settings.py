@@ -63,6 +63,11 @@ class Settings:
                     f"{100 * example:g}%, and {value!r} is not."
                 )
 
+    @property
+    def allows_perfect_dependence(self) -> bool:
+        """Whether any of the families reaches a tau of 1."""
+        return any(copulas.get(name).max_tau == 1 for name in self.families)
+
     def as_json(self) -> dict[str, Any]:
         limits = {name: getattr(self, name) and float(getattr(self, name)) for name in ("limit", "ceiling")}
         return asdict(self) | limits | {"priors": {name: str(given) for name, given in self.priors.items()}}

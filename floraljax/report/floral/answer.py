@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from floraljax import plots
 from floraljax.analysis.floral.estimate import Estimate, estimates
 from floraljax.analysis.floral.fit import FloralFit
 from floraljax.analysis.floral.notes import tally
-from floraljax.analysis.floral.wording import cover_texts
+from floraljax.analysis.floral.wording import cover_texts, mean_cover_texts
 from floraljax.report.floral.scope import Scope
 from floraljax.report.page import Block, Picture, Table
 from floraljax.results.summary import describe
@@ -30,12 +31,14 @@ def subtitle(fit: FloralFit) -> str:
 def answer(scope: Scope) -> list[Block]:
     fit = scope.shown
     found = [one for one in estimates(fit).values() if one.periods]
-    source = " Estimates are averaged over the copula families." * scope.compared
+    source = "The estimate follows the survey's own mean, with places as the replicates."
+    if any(one.follows_model(period) for one in found for period in one.periods):
+        source = "The estimate is the fitted model's, beside the survey's own mean."
     blocks: list[Block] = [
         _headline(found, len(scope.whole.land_uses)),
         Table.of(_cover(fit)),
-        "The interval says how well mean cover is known. The last column is the range of 95% of single "
-        f"visits to new sites.{source}",
+        f"{source} The interval says how well mean cover is known. The last column is the range of 95% of "
+        "single visits to new sites.",
         Picture.of(
             plots.cover(fit), "Floral cover by land use and period. An arrowhead marks a range that runs on."
         ),
@@ -52,29 +55,28 @@ def _headline(found: list[Estimate], total: int) -> str:
     if len(found) == 1 and len(usable) <= MOST_IN_WORDS:
         parts = [f"{_in_words(*place)} in the period “{place[1]}”" for place in usable]
         return f"Mean floral cover in {found[0].use.name} is {', and '.join(parts)}."
-    ranked = sorted(usable, key=lambda place: place[0].cover(place[1]).mean())
-    ranked = [place for place in ranked if place[1] in place[0].use.periods] or ranked
+    ranked = sorted(usable, key=lambda place: np.median(place[0].cover(place[1])))
+    ranked = [place for place in ranked if place[1] not in place[0].use.flowerless] or ranked
     low, high = (f"{_in_words(one, p)} in {one.use.name} ({p})" for one, p in (ranked[0], ranked[-1]))
-    some = f"These are the first {len(found)} of {total:,} land uses; summary.csv has them all. "
+    some = f"These are the first {len(found)} of {total:,} land uses; averaged.csv has them all. "
     return some * (len(found) < total) + (
         f"Mean floral cover runs from {low} to {high}." if len(ranked) > 1 else f"Mean floral cover is {low}."
     )
 
 
 def _in_words(one: Estimate, period: str) -> str:
-    mean, _, _, lower, upper = describe(one.cover(period))
-    return "{} ({} to {})".format(*cover_texts(mean, lower, upper)) if upper else "zero"
+    return "{} ({} to {})".format(*cover_texts(*describe(one.cover(period))[2:]))
 
 
 def _cover(fit: FloralFit) -> pd.DataFrame:
+    means = fit.averaged().query("parameter == 'cover_mean'")
     rows = []
-    for new in fit.predict().itertuples():
-        mean, _, _, lower, upper = describe(estimates(fit)[new.land_use].cover(new.period))
-        ranges = (between(lower, upper), between(new.lower, new.upper)) if upper else ("no flowers", "")
-        rows.append((new.land_use, new.period, cover_texts(mean, lower, upper)[0], *ranges, new.converged))
-    return pd.DataFrame(
-        rows, columns=["Land use", "Period", "Mean", "95% interval", "A new site", "converged"]
-    )
+    for mean, new in zip(means.itertuples(), fit.predict().itertuples(), strict=True):
+        median, lower, upper, observed = mean_cover_texts(mean)
+        numbers = median, f"{lower} to {upper}", observed, mean.sites, between(new.lower, new.upper)
+        rows.append((mean.land_use, mean.period, *numbers, mean.converged))
+    columns = ["Land use", "Period", "Mean", "95% interval", "Observed", "Sites", "A new site", "converged"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _dependence(scope: Scope) -> Iterator[str]:
@@ -103,7 +105,7 @@ def narrowing(scope: Scope) -> pd.DataFrame | None:
 
 
 def _narrowing_in_words(least: float, most: float) -> str:
-    start = "Treating visits to a site as independent would make the intervals of mean cover"
+    start = "Treating visits to a site as independent would make the model's intervals of mean cover"
     if least >= 0.005:
         return f"{start} {' to '.join(dict.fromkeys([f'{least:.0%}', f'{most:.0%}']))} narrower."
     if most >= 0.005:

@@ -73,7 +73,10 @@ def _intervals(scope: Scope) -> Iterator[str]:
     if any(use.kinds["missing"] for use in uses):
         yield "Sites with missing visits were kept."
     if any(use.flowerless for use in uses):
-        yield "A period in which every visit to a land use was zero was taken as without flowers."
+        yield (
+            "A period in which every visit to a land use was zero was left out of the model, and given a "
+            "mid-p interval for the share of places with flowers."
+        )
 
 
 def _priors(scope: Scope) -> Iterator[str]:
@@ -112,13 +115,18 @@ def _weighing(scope: Scope) -> Iterator[str]:
     if scope.compared:
         yield (
             "We compared families by leave-one-site-out cross-validation with Pareto-smoothed importance "
-            "sampling (Vehtari, Gelman and Gabry 2017), and averaged cover over those that converged by "
-            "their stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
+            "sampling (Vehtari, Gelman and Gabry 2017), and averaged those that converged by their "
+            "stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
+        )
+    if scope.compared and scope.whole.problem.settings.margin == "mean":
+        yield (
+            "Mean cover was the mean of a Dirichlet-process posterior (Ferguson 1973), with places as the "
+            "replicates and that average as its base measure, centred on the survey's own mean and scaled "
+            "to the precision of a t interval. Contrasts were paired by place."
         )
     if scope.checked:
-        some = f" in {len(scope.checked)} of the land uses" * (len(scope.checked) < scope.fitted)
         yield (
-            f"We checked the model{some} against surveys simulated from the posterior, on the distribution "
+            "We checked the model against surveys simulated from the posterior, on the distribution "
             "of cover, the share of zeros and, where sites had several visits, Kendall's tau."
         )
-    yield "We report posterior means of cover, with equal-tailed 95% credible intervals."
+    yield "We report posterior medians, with equal-tailed 95% credible intervals."

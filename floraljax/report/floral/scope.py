@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from floraljax import engine
 from floraljax.analysis.floral.estimate import Estimate, estimates
 from floraljax.analysis.floral.fit import FloralFit
 
@@ -16,7 +15,7 @@ TABULATED, CHECKED, PICTURED = 100, 40, 14
 
 @dataclass(frozen=True)
 class Scope:
-    """`shown` is the `whole` fit or its first land uses. Some are `checked`, and fewer `pictured`."""
+    """`shown` is the `whole` fit or its first land uses. Some show their `checks`, and fewer figures."""
 
     whole: FloralFit
     shown: FloralFit
@@ -32,11 +31,17 @@ class Scope:
         fitted = [one for one in estimates(shown).values() if one.fit]
         if fit.problem.settings.prior_only:
             return cls(fit, shown, [], pd.DataFrame(), _first(fitted, PICTURED))
-        checked = _first(fitted, CHECKED)
-        checks = pd.concat(engine.spread(lambda one: one.fit.checks(), checked), ignore_index=True)
-        doubted = set(checks["land_use"][checks["suspect"]])
-        pictured = _first(sorted(checked, key=lambda one: one.use.name not in doubted), PICTURED)
-        return cls(fit, shown, checked, checks, [one for one in checked if one in pictured])
+        doubted_first = sorted(fitted, key=lambda one: not fit.misfits[one.use.name])
+        checked, pictured = (set(_first(doubted_first, periods)) for periods in (CHECKED, PICTURED))
+        checks = fit.checks()
+        checks = checks[checks["land_use"].isin({one.use.name for one in checked})]
+        return cls(
+            fit,
+            shown,
+            [one for one in fitted if one in checked],
+            checks,
+            [one for one in fitted if one in pictured],
+        )
 
     @property
     def compared(self) -> bool:

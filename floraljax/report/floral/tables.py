@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from floraljax.analysis.floral.estimate import estimates
+from floraljax.analysis.floral.experts import bias_of_averaged
 from floraljax.analysis.floral.wording import (
     STATISTIC_NAMES,
     cover_texts,
@@ -58,7 +59,7 @@ def contrasts(scope: Scope) -> Iterator[Block]:
     columns: Columns = PLACE | {
         "Against": "versus",
         "P(higher)": lambda row: _chance(row.p_higher),
-        "Difference, % points": lambda row: _points(row.mean, row.lower, row.upper),
+        "Difference, % points": lambda row: _points(row.median, row.lower, row.upper),
         "Ratio": lambda row: _interval(row.ratio, row.ratio_lower, row.ratio_upper),
     }
     names = list(estimates(scope.shown))
@@ -67,14 +68,16 @@ def contrasts(scope: Scope) -> Iterator[Block]:
         ("Between land uses", scope.shown.contrasts("land_use", names[0] if names[MOST_PAIRED:] else None)),
     ]:
         if len(frame):
-            table = _table(frame, columns, "Mean cover, with 95% intervals.")
+            table = _table(
+                frame, columns, "Mean cover: medians, with 95% intervals. Shared places are paired."
+            )
             yield Section(heading, [table], folded=len(frame) > MOST_OPEN)
 
 
 def experts(scope: Scope) -> Iterator[Block]:
     if not scope.shown.problem.prior_choice.judgments:
         return
-    frame = pd.concat([one.best.expert_bias() for one in estimates(scope.shown).values() if one.fit])
+    frame = bias_of_averaged(scope.shown)
     if frame.empty:
         return
     columns: dict[str, Any] = PLACE | {
@@ -85,7 +88,7 @@ def experts(scope: Scope) -> Iterator[Block]:
         columns["Best guess"] = lambda row: "" if pd.isna(row.expert_best) else f"{100 * row.expert_best:g}%"
         columns["P(too high)"] = lambda row: _chance(row.p_best_too_high)
     columns["Cover outside range"] = lambda row: f"{row.below_min + row.above_max:.0%}"
-    caption = "Bias is the mean of the experts' triangle or range, less mean cover under the best family."
+    caption = "Bias is the mean of the experts' triangle or range, less mean cover."
     caption += " Their judgment was also the prior, which draws the fit towards it." * bool(
         frame["in_prior"].any()
     )
@@ -178,14 +181,9 @@ def _visits(scope: Scope) -> Table:
 
 def priors(scope: Scope) -> pd.DataFrame:
     """Each land use's distinct priors."""
-    rows = [
-        (case.label["land_use"], c.parameter, c.period, str(c.prior), c.source)
-        for case in scope.shown.cases
-        for c in scope.shown.problem.coordinates(case)
-    ]
-    return pd.DataFrame(
-        rows, columns=["land_use", "parameter", "period", "prior", "source"]
-    ).drop_duplicates()
+    table = scope.shown.problem.prior_table()
+    cases = pd.DataFrame([case.label for case in scope.shown.cases])
+    return cases.merge(table).drop(columns="family").drop_duplicates()
 
 
 def _priors(scope: Scope) -> Table:

@@ -49,7 +49,7 @@ def to_invest(
         exported. By default all are, into the rows that have their names.
     seasons: each period's season or seasons, as {"early": "spring"}. By default they go by name.
     bloom: one number, or numbers by period, land use or (land use, period).
-    family: by default, cover is averaged over families.
+    family: export this family's own answer. By default, mean cover is that of `averaged`.
 
     The result's `attrs["notes"]` says what was filled in and what was not.
     """
@@ -103,7 +103,7 @@ def _export(
             if period in one.periods
         })  # fmt: skip
     notes = [
-        *_doubts(exported),
+        *_doubts(fit if family is None else fit.sel(family=family), exported),
         *_done(target, exported, filling, lasting),
         *_gaps(target, sheet, found, filling),
     ]
@@ -164,12 +164,14 @@ def _fill(sheet: Sheet, target: Target, season: str, values: Mapping[str, np.nda
         frame[name] = column
 
 
-def _doubts(exported: Mapping[str, Estimate]) -> Iterator[str]:
+def _doubts(whole: FloralFit, exported: Mapping[str, Estimate]) -> Iterator[str]:
     fits = [one.fit for one in exported.values() if one.fit]
     if failed := [name for fit in fits for name in fit.unconverged]:
         yield f"NOT CONVERGED, and so left out of the average: {listing(failed)}."
     for fit in fits:
         yield from fit.doubts
+    for name in exported:
+        yield from whole.misfits.get(name, ())
 
 
 def _done(
@@ -178,9 +180,10 @@ def _done(
     filling: Mapping[str, str],
     lasting: Mapping[tuple[str, str], float],
 ) -> Iterator[str]:
-    columns = listing((f"{p} fills {target.columns['mean'].format(s)}" for s, p in filling.items()), most=12)
-    averaged = ", averaged over families" * any(one.weighed for one in exported.values())
-    yield f"Exported the mean cover of {listing(exported)}{averaged}: {columns}."
+    columns = listing(
+        (f"{p} fills {target.columns['median'].format(s)}" for s, p in filling.items()), most=12
+    )
+    yield f"Exported the mean cover of {listing(exported)}, as its posterior median: {columns}."
     whole = [name for name in exported if any(lasting[name, season] == 1 for season in filling)]
     if target is INVEST and whole:
         yield f"Cover in {listing(whole)} is taken to last all season. If not, set {option_name('bloom')}."
@@ -202,5 +205,10 @@ def _gaps(
             yield f"{target.code} is blank. Fill it in with the map's codes, or set {option_name('codes')}."
         if target is INVEST:
             yield f"InVEST also needs nesting columns and all the map's codes: see {option_name('table')}."
+        else:
+            yield (
+                "poll4pop needs a row for every code on the map, and reads a code without one as that "
+                f"percent cover. Add the other codes, or fill in your full table with {option_name('table')}."
+            )
     elif not target.seasons_in(sheet.table) and len(sheet.rows) < len(sheet.table):
         yield f"The new columns are blank in the table's other rows, and {target.name} needs them filled in."

@@ -1,0 +1,38 @@
+"""Posterior predictive p-values (Gelman, Meng and Stern 1996), and which of many are worth a warning."""
+
+import numpy as np
+
+# The share of sound surveys that may get any warning, over all their checks together.
+FALSE_ALARMS = 0.05
+
+
+def predictive_p_value(observed: float, simulated: np.ndarray) -> float:
+    """The two-sided p-value of an `observed` statistic among those of `simulated` surveys.
+
+    Ties count in both tails. Past the last simulated value the tail is taken to fall exponentially, so that
+    a gross misfit still stands out when many checks are judged together.
+    """
+    tails = _upper_tail(observed, simulated), _upper_tail(-observed, -simulated)
+    return min(1.0, 2 * min(tails))
+
+
+def failed(p_values: np.ndarray) -> np.ndarray:
+    """Which of a survey's checks fail, by the rule of Benjamini and Hochberg (1995).
+
+    If the model is sound, the chance that any does is at most `FALSE_ALARMS`.
+    """
+    ordered = np.sort(p_values)
+    passing_bar = ordered <= FALSE_ALARMS * np.arange(1, len(ordered) + 1) / len(ordered)
+    return p_values <= ordered[passing_bar].max(initial=-1)
+
+
+def _upper_tail(observed: float, simulated: np.ndarray) -> float:
+    as_high = (simulated > observed) | np.isclose(simulated, observed, rtol=1e-9, atol=0)
+    p_value = (as_high.sum() + 1) / (len(simulated) + 1)
+    distinct = np.unique(simulated)
+    if as_high.any() or len(distinct) == 1:
+        return float(p_value)
+    # The tail's scale is the mean excess of the top 5%. Ties would make that too short for a count.
+    top = np.sort(simulated)[-(len(simulated) // 20 + 2) :]
+    scale = max((top[1:] - top[0]).mean(), simulated.std() / 3, np.diff(distinct).min())
+    return float(p_value * np.exp(max((distinct[-1] - observed) / scale, -500)))
