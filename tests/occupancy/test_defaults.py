@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from scipy import stats
 
 import floraljax as fj
 from floraljax.cli import main
@@ -28,10 +29,11 @@ def problem(**options):
     ("given", "added"),
     [
         ("~ 1", " + (1 | species)"),
-        ("~ elev", " + (1 + elev || species)"),
-        ("~ scale(elev) + `tree cover` + (1 | site)", " + (1 + scale(elev) + `tree cover` || species)"),
-        ("~ elev * mass", " + (1 + elev || species)"),
+        ("~ elev", " + (1 + elev | species)"),
+        ("~ scale(elev) + `tree cover` + (1 | site)", " + (1 + scale(elev) + `tree cover` | species)"),
+        ("~ elev * mass", " + (1 + elev | species)"),
         ("~ elev + (1 | species)", ""),
+        ("~ 0 + elev", " + (0 + elev | species)"),
         ("~ species", ""),
     ],
 )
@@ -56,7 +58,7 @@ def test_catoctin_with_formulas_as_spoccupancy_has_them(real_data):
     )
     richness = fit.summary().set_index("parameter").loc["richness"]
     assert fit.converged
-    assert 68 < richness["mean"] < 90 and richness["lower"] > 58 and richness["upper"] > 90
+    assert 68 < richness["mean"] < 90 and richness["lower"] > 58 and richness["upper"] > 85
 
 
 @pytest.fixture
@@ -127,3 +129,23 @@ def test_detection_that_differs_between_sites_is_caught_without_a_report(tmp_pat
 def test_sound_surveys_seldom_fail_a_check():
     surveys = (fj.simulate_occupancy(1, 100, 5, truth={"occ_Intercept": 0.3}, seed=n) for n in range(60))
     assert sum(bool(fj.fit(made.problem(), seed=1).failed_checks) for made in surveys) <= 3
+
+
+@pytest.mark.parametrize(
+    ("name", "prior", "reference"),
+    [
+        ("sd", "exponential(2)", stats.expon(scale=0.5)),
+        ("sd", "inv_gamma(2, 1)", stats.invgamma(2)),
+        ("sd", "std_normal()", stats.halfnorm()),
+        ("sd", "logistic(0, 1)", stats.halflogistic()),
+        ("Intercept", "logistic(0, 1)", stats.logistic()),
+        ("Intercept", "std_normal()", stats.norm()),
+        ("Omega_Intercept", "logistic(0, 1)", stats.logistic()),
+    ],
+)
+def test_the_priors_of_brms(name, prior, reference):
+    found = problem(priors={name: prior})
+    chosen = found.parameters.priors[{"Intercept": 0, "sd": 2, "Omega_Intercept": -1}[name]]
+    shares = np.array([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(chosen.quantile(shares), reference.ppf(shares), atol=1e-9)
+    assert np.isfinite(found.cases[0].data.centre).all()

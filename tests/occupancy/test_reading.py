@@ -229,6 +229,7 @@ def changed(table, row, column, value):
         ({"detections": changed(LONG, 0, "species", "sp1.")}, "another spelling"),
         ({"detections": changed(LONG, 0, "visit", "NA"), "visits": None}, "names no visit"),
         ({"detections": changed(LONG, 0, "visit", "about 1"), "visits": None}, "on one row only"),
+        ({"detections": changed(WIDE, 0, "visit", "about 1"), "visits": None}, "on one row only"),
         ({"detections": LONG.rename(columns={"species": "bird"})}, "has no column 'species'"),
         ({"detections": changed(LONG, 0, "species", "")}, "names no species"),
         ({"detections": LONG.rename(columns={"detected": "found"})}, "If 'found' says which were detected"),

@@ -79,6 +79,7 @@ def _visit_labels(sources: Sources, has_zeros: bool) -> Factor | None:
 
 def _long(sources: Sources, species_column: str | None, value_column: str | None) -> Entries:
     table, size = sources.detections, len(sources.detections)
+    site = sources.key(table, "site")
     value = np.ones(size) if value_column is None else counts(table, value_column)
     species = Factor(np.zeros(size, np.intp), (ONLY_SPECIES,))
     if species_column is not None:
@@ -99,7 +100,7 @@ def _long(sources: Sources, species_column: str | None, value_column: str | None
         species, value = Factor(np.full(size, -1), named.levels), np.where(empty, 0, value)
         species.codes[~empty] = named.codes
     header = Factor(np.zeros(size, np.intp), (value_column or species_column or "",))
-    site, visit = sources.key(table, "site"), _visit_labels(sources, bool((value == 0).any()))
+    visit = _visit_labels(sources, bool((value == 0).any()))
     entries = Entries(table, np.arange(size), header, site, visit, species, value)
     _refuse_other_numbers(entries, value_column)
     _refuse_hidden_meaning(sources, entries, value_column)
@@ -165,9 +166,14 @@ def _refuse_stray_rows(sources: Sources, entries: Entries, visit: Factor, specie
         visits = np.unique(entries.site.codes * len(visit.levels) + visit.codes, return_inverse=True)[1]
         if np.intersect1d(visits[entries.value == 0], visits[entries.value > 0]).size:
             sources.require(table, "species")
+    if len(entries.species.levels) > 1:
+        _refuse_stray_visit(table, column, visit)
+
+
+def _refuse_stray_visit(table: Table, column: str, visit: Factor) -> None:
     worded = np.isnan(table.numbers(column, strict=False, small=True))
     stray = worded & (np.bincount(visit.codes)[visit.codes] == 1)
-    if stray.any() and worded.mean() < 0.1 and len(entries.species.levels) > 1:
+    if stray.any() and worded.mean() < 0.1:
         raise table.error(stray, column, "is on one row only, and other visits are numbered. Correct it.")
 
 
@@ -225,6 +231,7 @@ def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:
             f"use it in a formula or name it in {option_name('ignore')}.",
         )
     if visit is not None:
+        _refuse_stray_visit(table, sources.require(table, "visit"), visit)
         keys = site.codes * len(visit.levels) + visit.codes
         occasions.refuse_merged(sources, site, np.unique(keys, return_inverse=True)[1], has_zeros=True)
     species_headers.refuse_covariates(sources, by_column, site, visit)

@@ -143,7 +143,7 @@ def _grid(labels: Sequence[str]) -> np.ndarray | None:
         for season, visit in split:
             within.setdefault(season, set()).add(int(visit[:18]))
         counted = all(visits == set(range(1, len(visits) + 1)) for visits in within.values())
-        if counted and 1 < len(within) < len(labels):
+        if counted and sum(len(visits) > 1 for visits in within.values()) > 1:
             return Factor.of(np.array([season for season, _ in split])).codes
     return None
 

@@ -13,19 +13,21 @@ from floraljax.formula.expressions import Column, Expression
 def with_species_effects(formula: Formula, traits: Collection[str]) -> Formula:
     """`formula` with an intercept and slopes for each species, unless it already names `species`.
 
-    They are independent, as in spOccupancy. A term with one of the `traits` gets no slope by species, since
-    a species has only one value of it.
+    They are correlated, since independent effects would make the model depend on each covariate's origin. A
+    term with one of the `traits` gets no slope by species, since a species has only one value of it.
     """
     if "species" in formula.columns:
         return formula
-    slopes = [
-        ":".join(map(_spelled, term))
+    kept = [
+        term
         for term in formula.fixed
-        if term and not any(name in traits for variable in term for name, _ in variable.columns)
+        if not any(name in traits for variable in term for name, _ in variable.columns)
     ]
-    if not slopes:
-        return parse(f"{formula.text} + (1 | species)")
-    return parse(f"{formula.text} + (1 + {' + '.join(slopes)} || species)")
+    slopes = [":".join(map(_spelled, term)) for term in kept if term]
+    intercept = "1"
+    if len(slopes) == len(formula.fixed) > 0:  # The user took the intercept out.
+        intercept = "0"
+    return parse(f"{formula.text} + ({' + '.join([intercept, *slopes])} | species)")
 
 
 def _spelled(variable: Expression) -> str:
