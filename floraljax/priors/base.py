@@ -118,7 +118,7 @@ def parse(given: str | Prior) -> Prior:
         call = re.fullmatch(r"\s*([\w-]+)\s*\(([^()]*)\)\s*", str(given))
         if not call:
             raise InputError(f"Cannot read the prior {given!r}. Write it like normal(0, 4) or uniform(0, 1).")
-        makers = {**PRIORS, **SHORTHANDS}
+        makers: dict[str, Callable[..., Prior]] = {**PRIORS, **SHORTHANDS}
         spellings = {name.replace("_", ""): name for name in makers}
         name = spellings.get(re.sub("[_-]", "", call[1].lower()), call[1])
         check_choice("prior", name, makers)
