@@ -66,13 +66,12 @@ class Family:
     def psi(self, log_t: Array, theta: Array) -> Psi:
         raise NotImplementedError
 
-    def moments(self, psi: Psi, theta: Array, order: int) -> tuple[Array, list[Array]]:
+    def moments(self, psi: Psi, theta: Array, gap: Array, order: int) -> tuple[Array, list[Array]]:
         """log r, and m_1 ... m_order of moderate size, such that the k-th moment is |psi'| r^(k - 1) m_k.
 
         The moments are E[V^k e^-tV], with the falling factorial of V for its power if V is discrete.
-        psi is e^-h for the link h from independence, so the form of `Link` gives them.
+        psi is e^-h for the link h from independence, which has this `gap`, so the form of `Link` gives them.
         """
-        gap = self.gap(theta, xp.full_like(theta, independent_theta(self)))
         return (factorial_moments if self.discrete else bell_moments)(psi, gap, order)
 
     def gap(self, within: Array, between: Array) -> Array:
@@ -119,12 +118,19 @@ def factorial_moments(psi: Psi, gap: Array | float, order: int) -> tuple[Array, 
     return log_ratio, rising_moments(gap * step, step, order)
 
 
-def bell_moments(psi: Psi, gap: Array, order: int) -> tuple[Array, list[Array]]:
-    """`Family.moments` of a continuous frailty, by Faa di Bruno's formula."""
+def bell_moments(
+    psi: Psi, gap: Array, order: int, leading: list[Array] | None = None
+) -> tuple[Array, list[Array]]:
+    """`Family.moments` of a continuous frailty, by Faa di Bruno's formula.
+
+    `leading` scales each moment's term without a bend.
+    """
     log_rate = psi.log_slope - psi.value.lower
     log_ratio = stop_gradient(xp.maximum(log_rate, psi.log_bend))
     rate, bend = xp.exp(log_rate - log_ratio), xp.exp(psi.log_bend - log_ratio)
     bell = bell_triangle(gap, order)
+    for k, share in enumerate(leading or [], 1):
+        bell[k][k] = share
     return log_ratio, [
         xp.asarray(sum(bell[k][j] * rate ** (j - 1) * bend ** (k - j) for j in range(1, k + 1)))
         for k in range(1, order + 1)

@@ -34,7 +34,7 @@ class Frank(Family):
         value = Tails(loglog(tilted) - log_theta, log_log1pexp(excess) - log_theta)
         return Psi(value, tilted.upper - tilted.lower - log_theta, tilted.upper - tilted.lower)
 
-    def moments(self, psi: Psi, theta: Array, order: int) -> tuple[Array, list[Array]]:
+    def moments(self, psi: Psi, theta: Array, gap: Array, order: int) -> tuple[Array, list[Array]]:
         """The gap to independence is always 1."""
         return factorial_moments(psi, 1.0, order)
 

@@ -16,7 +16,7 @@ from floraljax.copulas.nested import Nest, grid_columns, on_grid, period_sums
 from floraljax.copulas.registry import get
 from floraljax.copulas.sampling import NOISE, draw
 from floraljax.errors import InputError
-from floraljax.special.logspace import Tails, floats
+from floraljax.special.logspace import LOG_HALF, Tails, floats
 
 
 def logpdf(
@@ -32,10 +32,15 @@ def logpdf(
     `tau_between` plays no part, and with no repeat visits `tau_within` plays none.
     """
     groups, taus = _checked(family, groups, tau_within, tau_between)
-    u, *taus = floats(u, *taus)
+    given, (u, *taus) = u, floats(u, *taus)
     if u.shape[-1:] != (sum(groups),):
         raise InputError(f"groups {groups} makes {sum(groups)} visits, but the shape of u is {u.shape}.")
-    return _logpdf(get(family), groups, u, *taus)
+    logs = None
+    if u.dtype != np.float64 and not any(isinstance(leaf, Array) for leaf in jax.tree.leaves(given)):
+        # Float32 would round a u far in either tail to 0 or 1, but it can hold the logarithms.
+        inner = np.clip(np.asarray(given, float), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+        logs = Tails(np.log(inner).astype(u.dtype), np.log1p(-inner).astype(u.dtype))
+    return _logpdf(get(family), groups, u, logs, *taus)
 
 
 def sample(
@@ -127,18 +132,29 @@ def _ordered(family: Family, within: Array, between: Array) -> Array:
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _logpdf(
-    family: Family, groups: tuple[int, ...], u: Array, tau_within: Array, tau_between: Array
+    family: Family,
+    groups: tuple[int, ...],
+    u: Array,
+    logs: Tails | None,
+    tau_within: Array,
+    tau_between: Array,
 ) -> Array:
     outside = ((u < 0) | (u > 1)).any(-1)
     if not family.max_tau:
         return jnp.where(outside, -jnp.inf, jnp.zeros_like(u[..., 0]))
-    grid = u.reshape(-1, sum(groups)).T[grid_columns(groups)]
+
+    def to_grid(values: Array) -> Array:
+        return values.reshape(-1, sum(groups)).T[grid_columns(groups)]
+
+    grid = to_grid(u)
     present = ~jnp.isnan(grid) & on_grid(groups)
     nest = Nest.of(family, groups, tau_within, tau_between)
-    info = jnp.finfo(u.dtype)
-    log_phi, log_slope = nest.phi(
-        Tails.of(jnp.clip(jnp.where(present, grid, 0.5), info.tiny, 1 - info.epsneg))
-    )
+    if logs is None:
+        info = jnp.finfo(u.dtype)
+        tails = Tails.of(jnp.clip(jnp.where(present, grid, 0.5), info.tiny, 1 - info.epsneg))
+    else:
+        tails = Tails(*(jnp.where(present, to_grid(tail), LOG_HALF) for tail in logs))
+    log_phi, log_slope = nest.phi(tails)
     link, order = nest.link(period_sums(log_phi, present)), present.sum(0).astype(u.dtype)
     density = nest.log_derivative(link, nest.outer(link), order) + jnp.where(present, log_slope, 0).sum(
         (0, 1)

@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.copulas.family import Link, Psi, independent_theta
+from floraljax.copulas.family import Link, Psi
 from floraljax.copulas.nested import Nest
 from floraljax.special.logspace import LOG_HALF, LOG_ZERO, log_difference, log_sum, once, rows
 
@@ -72,11 +72,27 @@ def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_w
     `log_t` and `order` are (periods, sites). `log_width` is each interval's length in t, as (intervals,
     sites), and `member` marks its period, as (intervals, periods, sites), or none if the site has fewer.
     """
+    nodes, parents = integration_nodes(nest, log_t, order, member, log_width)
+    link = link_at(nest, nodes)
+    outer = nest.outer(link)
+    plain, log_corner, sign = corners(outer, nodes, parents, member.any((0, 1)))
+    log_term = nodes.log_weight + jnp.where(plain, log_corner, nest.log_derivative(link, outer, nodes.order))
+    log_term = jnp.where(nodes.sign == 0, LOG_ZERO, log_term)
+    top = lax.stop_gradient(log_term.max(0))
+    total = (nodes.sign * sign * jnp.exp(log_term - top)).sum(0)
+    return top + jnp.log(jnp.maximum(total, jnp.finfo(total.dtype).eps))
+
+
+def integration_nodes(
+    nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array
+) -> tuple[Nodes, int]:
+    """The nodes for `log_probability`, and how many there were before the last split."""
     zeros = jnp.zeros((1, log_t.shape[-1]), log_t.dtype)
     no_h = jnp.zeros((1, *log_t.shape), bool)
     nodes = Nodes(log_t[None], order[None], no_h, jnp.full(no_h.shape, LOG_ZERO), zeros, zeros + 1, zeros)
     if len(member) > 1:
         member, log_width = _widest_first(nest, log_t, member, log_width)
+        nodes = nodes._replace(log_loss=_links_loss(nest, log_t, order, member, log_width)[None])
     final_order = order + member.sum(0)
     for i in range(len(member)):
         rule = TWO_POINT if i < TWO_POINT_SPLITS else THREE_POINT
@@ -84,7 +100,19 @@ def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_w
         if i == TWO_POINT_SPLITS:
             nodes = nodes._replace(log_loss=_feared_loss(nest, log_t, member, log_width, nodes.log_loss))
         nodes = _split(nest, rule, nodes, member[i], log_width[i], member[i + 1 :].sum(0), final_order)
-    return _total(nest, nodes, parents, member.any((0, 1)))
+    return nodes, parents
+
+
+def corners(outer: Psi, nodes: Nodes, parents: int, split: Array) -> tuple[Array, Array, Array]:
+    """Which nodes take no derivative, and the log and sign of their terms.
+
+    At sites with an interval, which `split` marks, they come in pairs of opposite sign. So near 1 they can
+    all be taken as psi - 1.
+    """
+    plain = once((nodes.order == 0).all(1))
+    high = jnp.tile(outer.value.lower[:parents] > LOG_HALF, (len(plain) // parents, 1))
+    flipped = plain & split & high
+    return plain, jnp.where(flipped, outer.value.upper, outer.value.lower), jnp.where(flipped, -1, 1)
 
 
 def _pick(values: Array, member: Array) -> Array:
@@ -110,6 +138,21 @@ def _log_reach(near: Link, far: Link, log_width: Array) -> Array:
     return jnp.where(cancels, far.log_slope + log_width, log_difference(far.log_value, near.log_value))
 
 
+def _links_loss(nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array) -> Array:
+    """The log of how much more rounding grows in differences than the links' bends suggest.
+
+    A bend's terms are weighted by the gap between the taus. So a small gap adds to the loss, up to that
+    of a link with no bend.
+    """
+    link = nest.link(log_t)
+    outer, final_order = nest.outer(link), order + member.sum(0)
+    outer_rate = jnp.maximum(outer.log_slope - outer.value.lower, outer.log_bend)
+    steeper = jnp.maximum(link.log_bend - link.log_slope - outer_rate, 0)
+    shortfall = steeper * jnp.maximum(final_order - 1, 0)
+    loss = jnp.where(member.any(0), jnp.minimum(shortfall, -jnp.log(jnp.minimum(nest.gap, 1))), 0)
+    return lax.stop_gradient(loss.sum(0))
+
+
 def _feared_loss(nest: Nest, log_t: Array, member: Array, log_width: Array, log_loss: Array) -> Array:
     """The log of how much differences across all the intervals could magnify rounding.
 
@@ -122,11 +165,11 @@ def _feared_loss(nest: Nest, log_t: Array, member: Array, log_width: Array, log_
     outer = nest.outer(link)
     spans = log_width + _pick(link.log_slope, member) + outer.log_slope - outer.value.lower
     flat = jnp.where(member.any(1), jnp.maximum(-LOG_HALF - spans, 0), 0).sum(0)
-    gap = nest.family.gap(nest.between, jnp.full_like(nest.between, independent_theta(nest.family)))
+    gap = lax.stop_gradient(nest.outer_gap)
     return jnp.maximum(log_loss, jnp.minimum(flat, log_loss + LOG_UNDERSTATED - jnp.log(gap)))
 
 
-def _link(nest: Nest, nodes: Nodes) -> Link:
+def link_at(nest: Nest, nodes: Nodes) -> Link:
     """The links at the nodes. A period that is integrated in h has had its change of variable."""
     link = nest.link(nodes.log_t)
     log_value = log_sum([link.log_value, nodes.log_extra_h])
@@ -137,7 +180,7 @@ def _split(
     nest: Nest, rule: Gauss, nodes: Nodes, member: Array, log_width: Array, to_come: Array, final_order: Array
 ) -> Nodes:
     """New nodes for each one, across one more interval. `to_come` counts each period's intervals after it."""
-    link, far_t = _link(nest, nodes), log_sum([nodes.log_t, log_width])
+    link, far_t = link_at(nest, nodes), log_sum([nodes.log_t, log_width])
     log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
     spans = partial(_log_spans, link, nest.outer(link), member, log_width, log_reach)
     # Quadrature feels derivatives past the final order; a difference, those not yet differenced.
@@ -177,19 +220,3 @@ def _log_spans(
     outer_rate = jnp.maximum(outer.log_slope - outer.value.lower, steepening)
     rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(order + more))
     return log_width + _pick(rate, member), log_reach + outer_rate
-
-
-def _total(nest: Nest, nodes: Nodes, parents: int, split: Array) -> Array:
-    """The signed sum over the nodes, last split from `parents`. `split` marks the sites with an interval."""
-    link = _link(nest, nodes)
-    outer = nest.outer(link)
-    plain = once((nodes.order == 0).all(1))
-    # Undifferentiated corners come in pairs of opposite sign, so near 1 they can all be taken as psi - 1.
-    high = jnp.tile(outer.value.lower[:parents] > LOG_HALF, (len(plain) // parents, 1))
-    flipped = plain & split & high
-    corner = jnp.where(flipped, outer.value.upper, outer.value.lower)
-    log_term = nodes.log_weight + jnp.where(plain, corner, nest.log_derivative(link, outer, nodes.order))
-    log_term = jnp.where(nodes.sign == 0, LOG_ZERO, log_term)
-    top = lax.stop_gradient(log_term.max(0))
-    total = (jnp.where(flipped, -nodes.sign, nodes.sign) * jnp.exp(log_term - top)).sum(0)
-    return top + jnp.log(jnp.maximum(total, jnp.finfo(total.dtype).eps))

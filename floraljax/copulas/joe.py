@@ -7,21 +7,19 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from floraljax.copulas.arithmetic import decay, loglog, power, xp
-from floraljax.copulas.family import Family, Link, Psi, bend_if_any
+from floraljax.copulas.arithmetic import LOG_TINY, decay, loglog, power, xp
+from floraljax.copulas.family import Link, Psi, factorial_moments
+from floraljax.copulas.power import PowerFamily, Remainder
 from floraljax.copulas.tabulated import inverse_of
 from floraljax.special.logspace import Tails
 
 
 @dataclass(frozen=True)
-class Joe(Family):
+class Joe(PowerFamily):
     discrete: ClassVar[bool] = True
 
-    def theta(self, tau: Array) -> Array:
-        return 1 + inverse_of(kendall)(tau)
-
-    def tail_dependence(self, theta: Array) -> tuple[Array, Array]:
-        return xp.zeros_like(theta), 2 - 2 ** (1 / theta)
+    def excess(self, tau: Array) -> Array:
+        return inverse_of(kendall)(tau)
 
     def phi(self, u: Tails, theta: Array) -> tuple[Array, Array]:
         value, log_slope = _reflected_power(u, theta)
@@ -30,12 +28,25 @@ class Joe(Family):
     def psi(self, log_t: Array, theta: Array) -> Psi:
         z = decay(log_t)
         value, log_slope = _reflected_power(z, 1 / theta)
-        return Psi(value, log_slope + z.lower, bend_if_any(z.lower - z.upper, theta - 1))
+        return Psi(value, log_slope + z.lower, z.lower - z.upper)
 
     def link(self, log_t: Array, within: Array, between: Array) -> Link:
         z = decay(log_t)
         log_value, log_slope = self.phi(z, between / within)
         return Link(log_value, log_slope + z.lower, z.lower - z.upper)
+
+    def remainder(self, log_t: Array, gap: Array, order: int) -> Remainder:
+        """With y = 1 - e^-t it is y - y^(1 / theta). Under independence V is 1, with a first moment alone."""
+        log_y = decay(xp.minimum(log_t, float(np.log(-LOG_TINY)))).upper
+        stretch = xp.expm1(gap * log_y)
+        return Remainder(
+            -stretch / xp.expm1((1 - gap) * log_y),
+            [-(stretch + gap) / (1 - gap)] + [xp.ones_like(log_y)] * (order - 1),
+        )
+
+    def remaining_moments(self, psi: Psi, gap: Array, leading: list[Array]) -> tuple[Array, list[Array]]:
+        log_ratio, moments = factorial_moments(psi, gap, len(leading))
+        return log_ratio, [share * moment for share, moment in zip(leading, moments, strict=True)]
 
 
 def _reflected_power(u: Tails, exponent: Array) -> tuple[Tails, Array]:

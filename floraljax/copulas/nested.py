@@ -18,7 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.copulas.family import Family, Link, Psi, bell_triangle, bend_if_any
+from floraljax.copulas.family import Family, Link, Psi, bell_triangle, bend_if_any, independent_theta
+from floraljax.copulas.power import PowerFamily
 from floraljax.special.logspace import LOG_ZERO, Tails, log_sum, once, rows
 
 type Polynomial = list[Any]
@@ -29,6 +30,7 @@ class Nest:
     """A nested copula. `within` is theta as (periods, 1).
 
     `groups` is the most visits that a site has in each period, and `most` the most that it has in all.
+    `gap` is the family's gap from `within` to `between`, and `outer_gap` that from there to independence.
     """
 
     family: Family
@@ -36,6 +38,8 @@ class Nest:
     most: int
     within: Array
     between: Array
+    gap: Array
+    outer_gap: Array
 
     @classmethod
     def of(
@@ -43,9 +47,17 @@ class Nest:
     ) -> Nest:
         """From Kendall's taus. `tau_within` is one number, or one for each period."""
         taus = jnp.append(tau_within, tau_between)
-        thetas = once(family.theta(taus))
-        within = jnp.broadcast_to(thetas[:-1, None], (len(groups), 1))
-        return cls(family, tuple(groups), most or sum(groups), within, thetas[-1])
+        if isinstance(family, PowerFamily):
+            # At a tiny tau, theta has rounded off most of the digits of the gaps.
+            excess = once(family.excess(taus))
+            thetas = once(1 + excess)
+            gap, outer_gap = jnp.maximum(excess[:-1] - excess[-1], 0) / thetas[:-1], excess[-1] / thetas[-1]
+        else:
+            thetas = once(family.theta(taus))
+            gap = family.gap(thetas[:-1], thetas[-1])
+            outer_gap = family.gap(thetas[-1], jnp.full_like(thetas[-1], independent_theta(family)))
+        within, gap = (jnp.broadcast_to(each[:, None], (len(groups), 1)) for each in (thetas[:-1], gap))
+        return cls(family, tuple(groups), most or sum(groups), within, thetas[-1], gap, outer_gap)
 
     def phi(self, u: Tails) -> tuple[Array, Array]:
         """log phi and log |phi'| of visits shaped (..., periods, sites), reflected for a survival family."""
@@ -54,15 +66,33 @@ class Nest:
     def link(self, log_t: Array) -> Link:
         """Each period's link at t, shaped (..., periods, sites)."""
         link = self.family.link(log_t, self.within, self.between)
-        return link._replace(log_bend=bend_if_any(link.log_bend, self.family.gap(self.within, self.between)))
+        return link._replace(log_bend=bend_if_any(link.log_bend, self.gap))
+
+    def outer_argument(self, link: Link) -> Array:
+        """The log of the sum of the periods' links."""
+        return once(log_sum(rows(link.log_value, -2)))
 
     def outer(self, link: Link) -> Psi:
         """The outer generator at the sum of the periods' links."""
-        return self.family.psi(once(log_sum(rows(link.log_value, -2))), self.between)
+        return self.psi(self.outer_argument(link))
+
+    def psi(self, log_s: Array) -> Psi:
+        """The outer generator. A power's bend is there at any gap to independence but none."""
+        psi = self.family.psi(log_s, self.between)
+        if isinstance(self.family, PowerFamily):
+            return psi._replace(log_bend=bend_if_any(psi.log_bend, self.outer_gap))
+        return psi
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
         """log |derivative| of the copula, `order[p]` times in each t_p. Not all orders may be 0."""
-        log_ratio, moments = self.family.moments(outer, self.between, self.most)
+        moments = self.family.moments(outer, self.between, self.outer_gap, self.most)
+        log_size, factor = self.derivative(link, outer, order, *moments)
+        return log_size + jnp.log(factor)
+
+    def derivative(
+        self, link: Link, outer: Psi, order: Array, log_ratio: Array, moments: list[Array]
+    ) -> tuple[Array, Array]:
+        """That derivative as a logarithm and a factor of moderate size, given `Family.moments`."""
         log_size, periods = self._polynomials(link, log_ratio[..., None, :], order)
         carry = jnp.exp(-log_ratio) if self.family.discrete else None
         by_period = [rows(coefficient, -2) for coefficient in periods]
@@ -72,7 +102,7 @@ class Nest:
             product = _multiply(product, factor, carry)[: self.most + 1] if product else factor
         mean = sum(term * moment for term, moment in zip(product[1:], moments, strict=True))
         size = sum(rows(log_size, -2))
-        return outer.log_slope - log_ratio + size + jnp.log(mean + product[0])
+        return outer.log_slope - log_ratio + size, mean + product[0]
 
     def _polynomials(self, link: Link, log_ratio: Array, order: Array) -> tuple[Array, Polynomial]:
         """Each period's polynomial in V / r, and the log of the factor taken out of it."""
@@ -82,7 +112,7 @@ class Nest:
         log_scale = lax.stop_gradient(jnp.maximum(log_scale, 0) if self.family.discrete else log_scale)
         slope, bend = jnp.exp(log_slope - log_scale), jnp.exp(link.log_bend - log_scale)
         share = _stirling_row(order, most, jnp.exp(-log_scale) if self.family.discrete else None)
-        bell = bell_triangle(self.family.gap(self.within, self.between), most)
+        bell = bell_triangle(self.gap, most)
         coefficients = [share[0]]
         for j in range(1, most + 1):
             total = share[most] * bell[most][j]

@@ -1,6 +1,7 @@
 """The Beta distribution function and log-space arithmetic, as pure functions for `jit`, `vmap` and `grad`.
 
-They compute in the precision of their arguments. The stated accuracy needs `jax.enable_x64(True)`.
+Results have the precision of the arguments. The Beta's tails and quantile compute in float64 even so, because
+at large shapes their terms cancel.
 """
 
 from floraljax.special.beta import beta_logcdf, beta_logsf, beta_quantile, log_beta

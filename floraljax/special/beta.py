@@ -13,25 +13,32 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from floraljax.special.logspace import LOG_HALF, Tails, floats, log1p, once, rows
+from floraljax.special import tiny_shape
+from floraljax.special.logspace import LOG_HALF, Tails, floats, in_any_case, log1mexp, log1p, once, rows
+from floraljax.special.precision import in_float64
 
 BLOCK = 8
 MAX_DEPTH = 4096
+# Below this shape, one minus the tail that the continued fraction gives has fewer than nine digits.
+TINY_SHAPE = 1e-3
 STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 
 
+@in_float64
 @jax.jit
 def beta_logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
-    """log P(X <= x) for X ~ Beta(a, b), within 1e-9 for shapes from 0.001 to 100,000."""
+    """log P(X <= x) for X ~ Beta(a, b), within 1e-9 for shapes up to 100,000."""
     return _tails_on_the_line(*floats(x, a, b)).lower
 
 
+@in_float64
 @jax.jit
 def beta_logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
-    """log P(X > x) for X ~ Beta(a, b), within 1e-9 for shapes from 0.001 to 100,000."""
+    """log P(X > x) for X ~ Beta(a, b), within 1e-9 for shapes up to 100,000."""
     return _tails_on_the_line(*floats(x, a, b)).upper
 
 
+@in_float64
 @jax.jit
 def beta_quantile(p: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
     """The x at which P(X <= x) = p, for X ~ Beta(a, b)."""
@@ -50,7 +57,7 @@ def log_beta(a: Array, b: Array) -> Array:
     small, large = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
     low, high = small + 8, large + 8
     total = low + high
-    raised = prod((a + b + k) * (a + b + k + 8) / ((small + k) * (large + k) * total) for k in range(8))
+    raised = prod((a + b + k) / (large + k) * (a + b + k + 8) / ((small + k) * total) for k in range(8))
     series = _stirling(low) + _stirling(high) - _stirling(total)
     powers = small * jnp.log(low / total) - (high - 0.5) * jnp.log1p(low / high)
     return (
@@ -74,7 +81,11 @@ def _log_beta_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -
 
 
 def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Tails:
-    """log F and log(1 - F) at 0 < x < 1, given x's own `logs` and `log_norm` = log B(a, b)."""
+    """log F and log(1 - F) at 0 < x < 1, given x's own `logs` and `log_norm` = log B(a, b).
+
+    Their error is about 1e-15 over the smaller shape, which no posterior takes low enough to matter.
+    `precise_beta_tails` holds at any shape, and takes longer to compile.
+    """
     above = _above_switch(x, a, b)
     kernel = a * logs.lower + b * logs.upper - log_norm
     near = kernel + jnp.log(_fraction(x, a, b) * jnp.where(above, 1 / b, 1 / a))
@@ -82,6 +93,29 @@ def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Ta
     near = once(jnp.minimum(near, -jnp.finfo(near.dtype).eps))
     far = log1p(-once(jnp.exp(near)))
     return Tails(jnp.where(above, far, near), jnp.where(above, near, far))
+
+
+def precise_beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Tails:
+    """`beta_tails`, with a series in place of the continued fraction where a shape is tiny."""
+    # The floor keeps products of shapes from underflowing, and shows only in values that are replaced.
+    tails = beta_tails(x, logs, jnp.maximum(a, 1e-30), jnp.maximum(b, 1e-30), log_norm)
+
+    def mended() -> Tails:
+        above = _above_switch(x, a, b)
+        tiny = (jnp.where(above, b, a) < TINY_SHAPE) & ~jnp.isnan(log_norm)
+        reflected, plain = (1 - x, logs.upper, b, a), (x, logs.lower, a, b)
+        harmless = 0.25, log(0.25), TINY_SHAPE, 1.0
+        near = tiny_shape.log_cdf(
+            *(
+                jnp.where(tiny, jnp.where(above, one, other), safe)
+                for one, other, safe in zip(reflected, plain, harmless, strict=True)
+            )
+        )
+        far = log1mexp(near)
+        series = jnp.where(above, far, near), jnp.where(above, near, far)
+        return Tails(*(jnp.where(tiny, new, old) for new, old in zip(series, tails, strict=True)))
+
+    return lax.cond(in_any_case((jnp.minimum(a, b) < TINY_SHAPE).any()), mended, lambda: tails)
 
 
 @jax.custom_jvp
@@ -121,14 +155,15 @@ def _logit_quantile_jvp(primals: tuple[Tails, Array, Array], tangents: tuple) ->
 def _tails_at_logit(t: Array, a: Array, b: Array) -> tuple[Tails, Array]:
     """Both tails at x = sigmoid(t), and log dF/dt."""
     logs, log_norm = Tails(jax.nn.log_sigmoid(t), jax.nn.log_sigmoid(-t)), log_beta(a, b)
-    return beta_tails(jax.nn.sigmoid(t), logs, a, b, log_norm), a * logs.lower + b * logs.upper - log_norm
+    tails = precise_beta_tails(jax.nn.sigmoid(t), logs, a, b, log_norm)
+    return tails, a * logs.lower + b * logs.upper - log_norm
 
 
 def _tails_on_the_line(x: Array, a: Array, b: Array) -> Tails:
     low, high = x <= 0, x >= 1
     inner = jnp.where(low | high, 0.5, x)
     log_norm = jnp.where((a > 0) & (b > 0), log_beta(a, b), jnp.nan)
-    tails = beta_tails(inner, once(Tails(jnp.log(inner), log1p(-inner))), a, b, log_norm)
+    tails = precise_beta_tails(inner, once(Tails(jnp.log(inner), log1p(-inner))), a, b, log_norm)
     return Tails(
         jnp.where(low, -jnp.inf, jnp.where(high, 0, tails.lower)),
         jnp.where(high, -jnp.inf, jnp.where(low, 0, tails.upper)),

@@ -43,6 +43,15 @@ def once[T](value: T) -> T:
     return lax.optimization_barrier(value)
 
 
+@jax.custom_batching.custom_vmap
+def in_any_case(flag: Array) -> Array:
+    """`flag`, or under `vmap` whether it holds anywhere, so that `lax.cond` can still skip a rare branch."""
+    return flag
+
+
+in_any_case.def_vmap(lambda size, batched, flag: (in_any_case(flag.any()), False))
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
     """The slices along a short axis. Unless their source is stored, XLA may not vectorise their users."""

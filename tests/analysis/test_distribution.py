@@ -82,6 +82,23 @@ def test_samples_have_each_sites_margins_and_the_taus():
     np.testing.assert_allclose(taus, [0.5, 0.2], atol=0.04)
 
 
+def test_float32_is_refused_with_advice():
+    with jax.enable_x64(False), pytest.raises(fj.InputError, match=r"numpyro\.enable_x64\(\)"):
+        visits().log_prob(COVER)
+
+
+def test_float32_arguments_are_computed_in_float64():
+    mean, total, cover = np.float32([0.3]), np.float32([9e4]), np.float32([0.301])
+    found = jax.jit(fj.FloralDistribution("independence", (1,), mean, total).log_prob)(cover)
+    mean, total, cover = np.concatenate([mean, total, cover], dtype=float)
+    assert found == pytest.approx(stats.beta.logpdf(cover, mean * total, (1 - mean) * total), abs=1e-8)
+
+
+def test_a_class_under_a_tiny_mean():
+    found = fj.FloralDistribution("independence", (1,), 5e-21, 2.0).log_prob_between([0.3], [1.0])
+    assert found == pytest.approx(np.log(1e-20 * (-np.log(0.3) - 0.7)), abs=1e-9)
+
+
 def test_taus_out_of_order_are_impossible():
     assert np.isneginf(
         fj.FloralDistribution("clayton", (2, 1), MEAN, CONCENTRATION, 0.2, 0.5).log_prob(COVER)

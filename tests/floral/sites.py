@@ -34,7 +34,7 @@ def brute_force(family, site, truth, digits=400):
     taus = np.append(np.broadcast_to(truth.tau_within, len(site)), truth.tau_between)
     thetas = np.asarray(copulas.tau_to_theta(family, taus * (family != "independence")))
     with mp.workdps(digits):
-        *within, between = map(mp.mpf, thetas)
+        *within, between = (_polished(family, *pair) for pair in zip(taus, thetas, strict=True))
         scale, periods = mp.mpf(1), []
         for visits, a, b, theta in zip(site, truth.a, truth.b, within, strict=True):
             corners = []
@@ -51,6 +51,16 @@ def brute_force(family, site, truth, digits=400):
             mp.fprod(s for s, _ in c) * psi(mp.fsum(h for _, h in c), between) for c in product(*periods)
         )
         return float(mp.log(mp.fsum(terms) * scale))
+
+
+def _polished(family, tau, theta):
+    """At a tiny tau, a float holds few digits of Gumbel's or Joe's theta - 1."""
+    if family.endswith("gumbel"):
+        return 1 / (1 - mp.mpf(tau))
+    if family.endswith("joe") and 0 < tau < 0.1:
+        with mp.workdps(40):
+            return mp.findroot(lambda p: 1 + 2 * (mp.psi(0, 2) - mp.psi(0, 1 + 2 / p)) / (2 - p) - tau, theta)
+    return mp.mpf(theta)
 
 
 def _tail(x, a, b, upper):

@@ -82,6 +82,49 @@ def test_eight_classes_in_gumbels_tail_near_independence(point, visit):
     assert abs(ours("gumbel", [site], parameters)[0] - brute_force("gumbel", site, parameters)) < 1e-6
 
 
+TINY_TAUS = [(0, 0), (0.3, 0), (0.3, 1e-12), (1e-6, 0), (0.0099, 0.0099), (0.02, 0.0101)]
+TINY_TAUS += [(ratio * tau, tau) for tau in (1e-12, 5e-9, 5e-6, 5e-4) for ratio in (1, 2)]
+
+
+def in_the_dependent_tail(family, sites, within, between):
+    """The sites and parameters, mirrored for a survival family, whose dependent tail is the lower one."""
+    shapes = np.full(len(sites[0]), 0.4), np.full(len(sites[0]), 12.0)
+    if family.startswith("survival"):
+        sites = [[[(1 - high, 1 - low) for low, high in period] for period in site] for site in sites]
+        shapes = shapes[::-1]
+    return sites, Parameters(*shapes, within, between)
+
+
+@pytest.mark.parametrize(
+    ("family", "groups"),
+    [
+        ("gumbel", (2, 2)),
+        ("survival_joe", (3,)),
+        pytest.param("gumbel", (4, 4), marks=pytest.mark.slow),
+        pytest.param("joe", (4, 4), marks=pytest.mark.slow),
+        pytest.param("survival_gumbel", (8,), marks=pytest.mark.slow),
+        pytest.param("survival_joe", (2, 2, 2, 2), marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_classes_in_the_dependent_tail_at_tiny_taus(family, groups):
+    visits = [(0.02, 0.025), (0.1, 0.12), (0.25, 0.275), (0.4, 0.42), (0.6, 0.8), FULL]
+    for taus in TINY_TAUS:
+        sites, point = in_the_dependent_tail(
+            family, [[[visit] * n for n in groups] for visit in visits], *taus
+        )
+        right = [brute_force(family, site, point, digits=250) for site in sites]
+        assert np.abs(ours(family, sites, point) - right).max() < 1e-6, taus
+
+
+@pytest.mark.parametrize("family", ["gumbel", pytest.param("survival_joe", marks=pytest.mark.slow)])
+def test_every_kind_of_visit_at_tiny_taus(family):
+    for taus in TINY_TAUS:
+        point = Parameters(*truth(family)[:2], *taus)
+        right = [brute_force(family, site, point) for site in HARD]
+        assert np.abs(ours(family, HARD, point) - right).max() < 1e-6, taus
+
+
 points = st.tuples(st.floats(0.2, 5), st.floats(2, 40), st.floats(0.001, 0.9), st.floats(0, 1))
 covers = st.floats(1e-4, 0.98)
 
@@ -115,7 +158,8 @@ def test_gradient_with_intervals_matches_differences(family):
         likelihood = Likelihood(chosen, use.groups, use.most, Parameters(x[:2], x[2:4], x[4], x[5]))
         return sum(block.total(likelihood) for block in blocks)
 
-    for point in ([0.7, 2.0, 5.0, 8.0, 0.3, 0.1], [40, 90, 300, 150, 0.85 * (chosen.max_tau or 1), 0.25]):
+    strong = [40, 90, 300, 150, 0.85 * (chosen.max_tau or 1), 0.25]
+    for point in ([0.7, 2.0, 5.0, 8.0, 0.3, 0.1], strong, [0.7, 2.0, 5.0, 8.0, 0.009, 0.004]):
         right = [(total(point + step)[0] - total(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(6)]
         assert error(total(np.array(point))[1], right).max() < 1e-4
 

@@ -21,6 +21,7 @@ from floraljax.models.floral.likelihood import Block, Likelihood, Parameters
 from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
 from floraljax.models.floral.settings import Settings
 from floraljax.models.floral.simulate import Design, draw_cover
+from floraljax.special.beta import precise_beta_tails
 from floraljax.special.logspace import Tails, floats
 
 
@@ -30,6 +31,8 @@ class FloralDistribution(Distribution):
     `groups` gives the visits in each period. `mean` and `concentration` are shaped (..., periods), and the
     taus (...), where the leading axes are sites; each may also be a single number. Cover is a proportion,
     and NaN marks a missing visit. A 0 means cover below `limit`, and a 1 cover above `ceiling`.
+
+    The log-likelihood needs JAX's float64, which `numpyro.enable_x64()` switches on.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {
@@ -91,11 +94,18 @@ class FloralDistribution(Distribution):
         return jnp.where(cover < (self.limit or 0), 0, jnp.where(cover > (self.ceiling or 1), 1, cover))
 
     def _parameters(self) -> Parameters:
-        shapes = MARGINS["mean"].shapes(self.mean_cover, self.concentration)
-        return Parameters(*shapes, self.tau_within, self.tau_between)
+        """In float64 wherever that is switched on, even if they were given in float32."""
+        given = self.mean_cover, self.concentration, self.tau_within, self.tau_between
+        mean, concentration, within, between = (jnp.asarray(values, float) for values in given)
+        return Parameters(*MARGINS["mean"].shapes(mean, concentration), within, between)
 
     def _between(self, lower: Any, upper: Any, intervals: int) -> Array:
         """Each two-corner interval doubles the cost, so where the data can be seen, they are counted."""
+        if jnp.result_type(float) != jnp.float64:
+            raise InputError(
+                "FloralDistribution needs float64, since in float32 its log-likelihood can be far off. "
+                "Call numpyro.enable_x64() at the start of your program."
+            )
         if np.shape(lower)[-1:] != self.event_shape or np.shape(upper) != np.shape(lower):
             raise InputError(
                 f"groups {self.groups} makes {sum(self.groups)} visits, but cover is {np.shape(lower)}."
@@ -137,7 +147,9 @@ def _log_prob(
     allowed &= (between >= 0) & (between <= within) & (within < (family.max_tau or 1))
     possible = ~((lower < 0) | (upper > 1) | (lower > upper) | (upper == 0) | (lower == 1)).any()
     a, b = (jnp.where(allowed, shape, 1) for shape in (a, b))
-    likelihood = Likelihood(family, groups, sum(groups), Parameters(a, b, within, between))
+    likelihood = Likelihood(
+        family, groups, sum(groups), Parameters(a, b, within, between), precise_beta_tails
+    )
     return jnp.where(
         allowed & possible, likelihood.sites(_site(family, groups, intervals, lower, upper))[0], -jnp.inf
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.copulas import intervals
+from floraljax.copulas import near_independence
 from floraljax.copulas.family import Family
 from floraljax.copulas.nested import Nest, period_sums
 from floraljax.special.beta import beta_tails, log_beta
@@ -77,9 +77,20 @@ def by_chunk[T: Weighted](function: Callable[[T], Array], chunks: T, shape: tupl
 
 
 class Likelihood:
-    """One set of parameters, with all that does not depend on the sites worked out once."""
+    """One set of parameters, with all that does not depend on the sites worked out once.
 
-    def __init__(self, family: Family, groups: tuple[int, ...], most: int, parameters: Parameters) -> None:
+    `tails` is the Beta distribution function. The default is the quicker to compile, and serves every fit.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        groups: tuple[int, ...],
+        most: int,
+        parameters: Parameters,
+        tails: Callable[..., Tails] = beta_tails,
+    ) -> None:
+        self.tails = tails
         a, b = once(parameters[:2])
         self.beta = a[:, None], b[:, None], once(log_beta(a, b))[:, None]
         self.nest = Nest.of(family, groups, *parameters[2:], most) if family.max_tau else None
@@ -100,7 +111,7 @@ class Likelihood:
     def phi(self, x: Array, logs: Tails) -> tuple[Array, ...]:
         """log phi and log |phi'| at the margins' distribution functions."""
         assert self.nest is not None
-        return tuple(map(once, self.nest.phi(beta_tails(x, logs, *self.beta))))
+        return tuple(map(once, self.nest.phi(self.tails(x, logs, *self.beta))))
 
     def copula(self, log_t: Array, order: Array | None) -> Array:
         """The log of the copula or, where an `order` is above 0, of that derivative in each period's t."""
@@ -120,14 +131,14 @@ class Likelihood:
             far = log_phi[visits:]
             log_width = log_difference(far, jnp.where(block.present, log_phi[:visits], LOG_ZERO)[: len(far)])
             log_width = jnp.where(block.slots, log_width, 0).sum((1, 2))
-            return exact + intervals.log_probability(
+            return exact + near_independence.log_probability(
                 nest, log_t, block.exact_count, block.slots.any(1), log_width
             )
         return exact + self.copula(log_t, block.exact_count)
 
     def _apart(self, block: Block) -> Array:
         """Each period's log probability of independent intervals, differenced in the smaller tail."""
-        visits, u = len(block.present), once(beta_tails(block.x, block.logs, *self.beta))
+        visits, u = len(block.present), once(self.tails(block.x, block.logs, *self.beta))
         near = Tails(
             jnp.where(block.present, u.lower[:visits], 0),
             jnp.where(block.present, u.upper[:visits], LOG_ZERO),
