@@ -91,6 +91,7 @@ def test_columns_for_each_species_and_visit_or_a_misspelt_visit():
         "y1.1,y1.2,y2.1,y2.2",
         "v1_19,v2_19,v1_20,v2_20",
         "y11,y12,y21,y22",
+        "May19,Jun19,May20,Jun20",
         "2017,2018,2019,2020",
         "year1,year2,year3,year4",
     ],
@@ -112,6 +113,7 @@ def test_seasons_in_other_columns():
         asks("several years or seasons", long.assign(**extra))
         asks("several years or seasons", long, visits=long[["site", "visit"]].assign(**extra))
     asks("several years", "site,year,species,detections | A,2019,x,2 | A,2020,y,1", visits=3)
+    asks("several years", "site,det991,det992,det001 | A,1,0,1 | B,0,0,0")
     asks("several years", CASES / "two_years_dates.csv")
     for extra in {"date": summer}, {"date": summer, "year": years}, {"year": [2019, 2019, 2020, 2020]}:
         assert read(long.assign(**extra)).trials.sum() == 4
@@ -182,6 +184,11 @@ def test_such_a_column_beside_counts():
     by_site = table.rename(index="plot{}".format).T.assign(migrant=1)
     asks("'migrant' would count as a site", by_site, visits=4)
     assert len(read(by_site, visits=4, ignore=["migrant"]).sites) == 40
+
+
+def test_real_species_are_not_taken_for_covariates(real_data):
+    seen = pd.read_csv(real_data / "birds_mhb/sightings.csv")
+    assert len(read(pd.crosstab([seen.site, seen.visit], seen.species).reset_index()).species) == 145
 
 
 def test_the_crossbills_are_fitted_a_year_at_a_time(real_data):

@@ -28,12 +28,6 @@ DEFAULT_PRIORS = {"b": "normal(0, 2.5)", "sd": "half_normal(2.5)", "cor": "lkj(1
 INTERCEPTS = (INTERCEPT, f"occ_{INTERCEPT}")
 RESERVED = ("Omega", "Omega_Intercept", "richness", "richness_surveyed", "present")
 
-_HALVES = {
-    priors.Normal: priors.HalfNormal,
-    priors.StudentT: priors.HalfStudentT,
-    priors.Cauchy: priors.HalfCauchy,
-}
-
 
 @dataclass(frozen=True)
 class Covariance:
@@ -244,9 +238,7 @@ class Parameters:
 
 def _positive(name: str, text: str) -> Prior:
     """An sd's prior. As in brms, one that is symmetric about zero stands for its positive half."""
-    prior: Any = priors.parse(text)
-    if type(prior) in _HALVES and prior.mean == 0:
-        return _HALVES[type(prior)](**{key: value for key, value in vars(prior).items() if key != "mean"})
+    prior = priors.positive_half(priors.parse(text))
     if prior.support[0] < 0:
         raise InputError(f"{name} cannot be negative, so {prior} does not suit it. Try half_normal(2.5).")
     return prior

@@ -16,8 +16,8 @@ from floraljax.models.occupancy.sources import Sources
 from floraljax.tables import Table, header_key, listing, quoted
 
 SEASON_HEADER = re.compile(
-    r"(survey|sampling|sample|study|field)?(year|yr|season|primary(period|occasion)?|jahr|ann[eé]e|año|jaar|rok)"
-    r"(id|no|number)?"
+    r"(survey|sampling|sample|study|field|breeding)?"
+    r"(year|yr|season|winter|primary(period|occasion)?|jahr|ann[eé]e|año|jaar)(id|no|number)?"
 )
 MONTH = re.compile(
     r"(?<![a-z])(?=(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
@@ -130,6 +130,8 @@ def _grid(labels: Sequence[str]) -> np.ndarray | None:
     if not all(numbers):
         return None
     digits = [found[-1] for found in numbers]
+    if _months_by_years(texts, digits):
+        return Factor.of(np.array(digits)).codes
     # The visit's number may be the last or the first, or be run together with the season's, as in det991.
     splits = [
         [(re.sub("[0-9]+(?=[^0-9]*$)", "", text), last) for text, last in zip(texts, digits, strict=True)]
@@ -143,9 +145,20 @@ def _grid(labels: Sequence[str]) -> np.ndarray | None:
         for season, visit in split:
             within.setdefault(season, set()).add(int(visit[:18]))
         counted = all(visits == set(range(1, len(visits) + 1)) for visits in within.values())
-        if counted and sum(len(visits) > 1 for visits in within.values()) > 1:
+        repeated = sum(len(visits) > 1 for visits in within.values())
+        # A season of one visit is believed only among labels of one length, as it may be a slip.
+        if counted and len(within) > 1 and repeated >= (1 if len(set(map(len, texts))) == 1 else 2):
             return Factor.of(np.array([season for season, _ in split])).codes
     return None
+
+
+def _months_by_years(labels: Sequence[str], digits: Sequence[str]) -> bool:
+    """Whether the same months recur in successive years, as in May19, Jun19, May20 and Jun20."""
+    months = [MONTH.search(label) for label in labels]
+    if not all(months) or any(len(number) != 2 for number in digits):
+        return False
+    years, count = sorted(set(map(int, digits))), len({month[1] for month in months if month})
+    return min(count, len(years)) > 1 and len(labels) == count * (years[-1] - years[0] + 1)
 
 
 def _with_several(site: Factor, seasons: np.ndarray) -> np.ndarray:

@@ -15,7 +15,10 @@ from floraljax.models.occupancy.sources import Sources
 from floraljax.tables import header_key, listing, option_name, quoted
 
 _COVARIATE = re.compile(
-    r"(is|has|was)?([a-z]{2,}[^e]ed|grazing|mown|mowing|burnt?|fire|cut|sown|control|treat(ment)?|trt|impact"
+    r"(is|has|was|un)?(grazed|burned|mowed|logged|fenced|treated|managed|restored|protected|baited|lured"
+    r"|flooded|drained|irrigated|ploughed|plowed|tilled|sprayed|fertili[sz]ed|planted|seeded|thinned|cleared"
+    r"|hunted|harvested|disturbed|invaded|shaded|forested|wooded|surveyed|visited"
+    r"|grazing|mown|mowing|burnt?|fire|cut|sown|control|treat(ment)?|trt|impact"
     r"|management|organic|habitat|landuse|forest|wood(land|s)?|grassland|meadow|pasture|arable|crop|urban"
     r"|rural|wetland|riparian|edge|hedge(row)?|margin|water|pond|stream|river|road|trail|fence|reserve|park"
     r"|open|canopy|shade|wet|dry|rain(y|ing)?|wind(y)?|sun(ny)?|cloud(y|s)?|fog|snow|weather|noise|bait|lure"
