@@ -75,7 +75,7 @@ class Sources:
             if not 1 <= count <= MAX_TRIALS:
                 raise InputError(f"The number of visits must be from 1 to {MAX_TRIALS:,}, not {count}.")
         expect = [*columns.values(), *(name for names in HEADERS.values() for name in names)]
-        tables = {
+        tables: dict[str, Any] = {
             role: read_table(
                 _with_row_names(source), expect=expect, encoding=encoding, name=f"The {role} table"
             )
