@@ -125,6 +125,14 @@ def test_every_kind_of_visit_at_tiny_taus(family):
         assert np.abs(ours(family, HARD, point) - right).max() < 1e-6, taus
 
 
+@pytest.mark.xfail(reason="The link's differences cancel when the gap between the taus is tiny.", strict=True)
+def test_a_period_far_deeper_in_the_tail_than_another_at_tiny_taus():
+    site = [[FULL, FULL], [FULL, (0.6, 0.8)]]
+    for tau in (1e-12, 1e-11, 1e-10):
+        sites, point = in_the_dependent_tail("gumbel", [site], 2 * tau, tau)
+        assert abs(ours("gumbel", sites, point)[0] - brute_force("gumbel", site, point)) < 1e-6
+
+
 points = st.tuples(st.floats(0.2, 5), st.floats(2, 40), st.floats(0.001, 0.9), st.floats(0, 1))
 covers = st.floats(1e-4, 0.98)
 
