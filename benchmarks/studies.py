@@ -56,7 +56,7 @@ def fits_per_second_alone(replicates: int) -> float:
     """Of `fj.fit` on the study's own surveys, with no simulation, summary, criteria, storage or start-up."""
     study = fj.Study.read(EXAMPLE)
     posed = (
-        one for cell in study.cells for one in study.model.simulate(study, cell, range(1, replicates + 1))
+        one for cell in study.cells for one in study.simulator(cell).replicates(range(1, replicates + 1))
     )
     problems = [one.problem for one in posed if hasattr(one, "problem")]
     with warnings.catch_warnings(action="ignore"):

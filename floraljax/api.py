@@ -8,23 +8,11 @@ from numbers import Integral
 from pkgutil import resolve_name
 from typing import Any
 
-from floraljax import engine, samplers
+from floraljax import engine, registry, samplers
 from floraljax.contracts import Problem, Sampler
 from floraljax.errors import ConvergenceWarning, InputError, PriorWarning
 from floraljax.results import Fit
 from floraljax.stamp import stamp
-
-# Each kind of problem: its class, and the class of its fits.
-KINDS = {
-    "occupancy": (
-        "floraljax.models.occupancy.problem:Occupancy",
-        "floraljax.analysis.occupancy.fit:OccupancyFit",
-    ),
-    "floral_cover": (
-        "floraljax.models.floral.problem:FloralCover",
-        "floraljax.analysis.floral.fit:FloralFit",
-    ),
-}
 
 
 def fit(
@@ -76,7 +64,7 @@ def fit_together(
     """Problems of one kind, in shared batches. Each comes with labels that set its random numbers apart."""
     first = posed[0][0]
     chosen = first.default_sampler if sampler is None else sampler
-    spare = samplers.SPARE if sampler is None and not effort else None
+    fallback = samplers.FALLBACK if sampler is None and not effort else None
     cases = [replace(case, label={**case.label, **stream}) for one, stream in posed for case in one.cases]
     outcomes = iter(
         engine.sample(
@@ -84,18 +72,18 @@ def fit_together(
             samplers.resolve(chosen),
             seed=seed,
             effort=effort,
-            spare=None if spare is None else samplers.resolve(spare),
+            fallback=None if fallback is None else samplers.resolve(fallback),
             progress=None if progress is None else lambda done: progress(done / len(cases)),
         )
     )
     settings = {
         "sampler": chosen if isinstance(chosen, str) else repr(chosen),
-        "spare": spare,
+        "spare": fallback,
         "seed": seed,
         "effort": {name: int(value) for name, value in effort.items()},
         "versions": stamp(),
     }
-    fit_class = resolve_name(KINDS[first.kind][1]) if first.kind in KINDS else Fit
+    fit_class = resolve_name(registry.spec(first.kind).fit) if first.kind in registry.MODELS else Fit
     return [fit_class(one, one.cases, [next(outcomes) for _ in one.cases], settings) for one, _ in posed]
 
 
@@ -104,11 +92,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     from floraljax.results.storage import read
 
     stored = read(path)
-    if stored.kind not in KINDS:
+    if stored.kind not in registry.MODELS:
         raise InputError(
             f"{path} holds a model, {stored.kind!r}, that this floraljax lacks. Upgrade floraljax."
         )
-    problem_class, fit_class = map(resolve_name, KINDS[stored.kind])
+    spec = registry.spec(stored.kind)
+    problem_class, fit_class = resolve_name(spec.problem), resolve_name(spec.fit)
     problem = problem_class.restore(stored.tables, stored.problem)
     cases = {frozenset(case.label.items()): case for case in problem.cases}
     chosen = [cases[frozenset(label.items())] for label in stored.labels]

@@ -1,10 +1,11 @@
 """How models, samplers, the engine and results meet. Read this file first.
 
-A model is static structure, a case is numbers, and the engine batches cases. Land uses, prior settings
-and simulated replicates are all cases, so a fit, a comparison and a study share one path.
+A model is static structure, a case is numbers, and the engine batches cases. Strata, prior settings and
+simulated replicates are all cases, so a fit, a comparison and a study share one path.
 
 Models and samplers are frozen dataclasses. Equal ones share a compiled program, and their `repr` names
 that program on disk, so they hold sizes and switches only: every number of a survey is in `Case.data`.
+A method that has a body here is optional. Inherit from the protocol to get it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+from floraljax.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,14 +24,31 @@ if TYPE_CHECKING:
 type PyTree = Any
 type LogDensity = Callable[[Array], Array]
 
-TEAMS = "teams"
+CHAIN_GROUP_AXIS = "chain_groups"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Where the parts of a model are, each as "module:name", so that a part is imported only when needed.
+
+    problem, fit: its `Problem` class, and the class of its fits, a subclass of `results.Fit`.
+    simulator: its subclass of `studies.Simulator`, without which it has no studies.
+    report: a function from its fit to a `report.page.Page`.
+    figures: a module whose `__all__` lists figures for `floraljax.plots` to offer.
+    commands: its click commands. demo: its `terminal.common.Demo`.
+    """
+
+    problem: str
+    fit: str = "floraljax.results:Fit"
+    simulator: str | None = None
+    report: str = "floraljax.report.default:page"
+    figures: str | None = None
+    commands: Sequence[str] = ()
+    demo: str | None = None
 
 
 class Model(Protocol):
-    """Pure functions of one position, written for one case. The engine maps them over chains and cases.
-
-    A model may also have `cpu_options` for XLA, and `for_gpu(data)`, which lays the same data out for a GPU.
-    """
+    """Pure functions of one position, written for one case. The engine maps them over chains and cases."""
 
     @property
     def dim(self) -> int:
@@ -40,11 +60,25 @@ class Model(Protocol):
     def quantities(self, position: Array, data: PyTree, key: Array) -> dict[str, Array]:
         """What users read, by name. `key` serves quantities that are drawn given the position."""
 
+    def log_likelihood(self, position: Array, data: PyTree) -> Array:
+        """The log-likelihood of all the data, which maximum likelihood needs."""
+        raise InputError("This model offers no maximum likelihood. Use method='mode', or fj.fit.")
 
-class Pinch(NamedTuple):
-    """Known funnels. Coordinate i keeps within (1 + e^x[i])^(-1/2) of `edge`[i], up to a factor.
+    def for_gpu(self, data: PyTree) -> PyTree:
+        """The same data, laid out as suits a GPU."""
+        return data
 
-    x is `start` + `slopes` @ (position - `around`). A coordinate that narrows others is not narrowed itself.
+    @property
+    def cpu_options(self) -> Mapping[str, Any]:
+        """Options for XLA's CPU compiler that suit this model better than the engine's."""
+        return {}
+
+
+class Funnel(NamedTuple):
+    """A funnel of known shape, which a sampler can remove by reparameterising.
+
+    Coordinate i stays within about (1 + e^x[i])^(-1/2) of `edge`[i], where x is
+    `start` + `slopes` @ (position - `around`). A coordinate that narrows others is not narrowed itself.
     """
 
     edge: Any
@@ -64,7 +98,7 @@ class Guess(NamedTuple):
     scale: Any
     uniform: Any = None
     order: Any = None
-    pinch: Pinch | None = None
+    funnel: Funnel | None = None
 
 
 @dataclass(frozen=True)
@@ -73,12 +107,14 @@ class Variable:
 
     `coords` names each axis and labels its entries; entries past the labels are padding, and are dropped.
     Variables that are `summarised` get rows in the summary; those also `monitored` decide convergence.
+    Figures show a variable `in_percent` if it is a proportion that people quote so.
     """
 
     name: str
     coords: Mapping[str, Sequence[str]] = field(default_factory=dict)
     summarised: bool = True
     monitored: bool = True
+    in_percent: bool = False
 
 
 class Shortcut(Protocol):
@@ -95,7 +131,7 @@ class Shortcut(Protocol):
 class Case:
     """One posterior to sample. Its random stream follows from the seed and `label` alone.
 
-    A `funnel` is likely where data are few, and a slow spare sampler is then worth a try if the first fails.
+    A case with few data `may_have_funnel`. If its sampler fails, the slower fallback sampler is then tried.
     """
 
     label: Mapping[str, str]
@@ -103,15 +139,30 @@ class Case:
     data: PyTree
     guess: Guess
     variables: Sequence[Variable]
-    funnel: bool = False
+    may_have_funnel: bool = False
     shortcut: Shortcut | None = None
 
 
+class UniformPrior(NamedTuple):
+    """A uniform prior's `lower` and `upper` bounds, and the `least` and `most` that its parameter can be."""
+
+    parameter: str
+    lower: float
+    upper: float
+    least: float
+    most: float
+
+
 class Problem(Protocol):
-    """What a user asks for: checked data and settings, and the cases that follow from them."""
+    """What a user asks for: checked data and settings, and the cases that follow from them.
+
+    `kind` is the model's name in `registry.MODELS`. Cases that differ only in the label `rival_label` are
+    rival models of the same data, which `Fit.compare` ranks.
+    """
 
     kind: ClassVar[str]
     default_sampler: ClassVar[str]
+    rival_label: ClassVar[str] = "model"
 
     @property
     def cases(self) -> Sequence[Case]:
@@ -124,14 +175,22 @@ class Problem(Protocol):
     def restore(cls, tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Any]) -> Self:
         """The problem that `store` described."""
 
+    def with_priors(self, priors: Mapping[str, str]) -> Self:
+        """This problem with other priors, given as text by name, for a sensitivity study."""
+        raise InputError("This model's priors cannot be replaced, so it has no sensitivity studies.")
+
+    def uniform_priors(self) -> dict[str, UniformPrior]:
+        """The priors whose bounds a sensitivity study moves, by the names that `with_priors` takes."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Plan:
     """How much to sample, per chain. The engine rounds each length up to whole windows.
 
     A fit keeps `draws`, and doubles that until it converges or reaches `max_draws`. Chains that gain
-    nothing from moving in step may run `apart`: on a processor each is then a team of one, with its own
-    state and core, and they meet only in `adapt`.
+    nothing from moving in step may run `apart`: on a processor each is then a group of its own, with its own
+    state and core, and they meet only in `Sampler.adapt`.
     """
 
     chains: int
@@ -156,19 +215,17 @@ class Clock(NamedTuple):
 class Trace(NamedTuple):
     """One window of all chains: `position` is (window, chains, dim), the next two (window, chains).
 
-    A sampler may leave a `lesson`. After each window of warm-up the engine then replaces its state by
-    `sampler.adapt(state, lesson, clock)`, which sees no density, and so is compiled once for all models.
-    It runs under the named axis `TEAMS`, over which `lax.all_gather` and the like pool a case's teams.
+    `adaptation_stats` is whatever the sampler's `adapt` needs to know of the window.
     """
 
     position: Array
     acceptance: Array
     diverging: Array
-    lesson: PyTree = None
+    adaptation_stats: PyTree = None
 
 
 class Sampler(Protocol):
-    """A Markov kernel for a team of one case's chains, usually all, so that it can pool what they learn."""
+    """A Markov kernel for a group of one case's chains, usually all, so that it can pool what they learn."""
 
     def plan(self, dim: int) -> Plan:
         """Default effort for a posterior of `dim` coordinates."""
@@ -181,6 +238,14 @@ class Sampler(Protocol):
     ) -> tuple[PyTree, Trace]:
         """Take `window` steps. After warm-up the kernel must be fixed and leave the posterior invariant."""
 
+    def adapt(self, state: PyTree, adaptation_stats: PyTree, clock: Clock) -> PyTree:
+        """The state, tuned after a window of warm-up. It is called only if the `Trace` has statistics for it.
+
+        It sees no density, and so is compiled once for all models. It runs under the named axis
+        `CHAIN_GROUP_AXIS`, over which `lax.all_gather` and the like pool a case's groups of chains.
+        """
+        return state
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -188,7 +253,6 @@ class Outcome:
 
     `draws` holds each variable as (chain, draw, ...), and `stats` holds `acceptance` and `diverging` as
     (chain, draw). `checks` holds R-hat, bulk ESS and tail ESS of each summarised variable, as (3, ...).
-    If `spared`, all of it is the spare sampler's.
     """
 
     draws: Mapping[str, np.ndarray]
@@ -196,4 +260,4 @@ class Outcome:
     checks: Mapping[str, np.ndarray]
     warmup: int
     converged: bool
-    spared: bool = False
+    used_fallback: bool = False

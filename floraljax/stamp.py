@@ -13,7 +13,7 @@ from pathlib import Path
 LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "blackjax", "numpyro", "optax", "arviz-stats")
 # Packages and modules with these names, at any depth, only show results. Everything else is in the digest,
 # so a module that is added, moved or renamed is covered without a change here.
-PRESENTATION = frozenset({"cli", "plots", "report"})
+PRESENTATION = frozenset({"cli", "command", "terminal", "plots", "report"})
 
 
 def stamp() -> dict[str, str]:

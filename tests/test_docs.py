@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 import floraljax as fj
-from floraljax.analysis.floral.fit import FloralFit
-from floraljax.analysis.occupancy.fit import OccupancyFit
 from floraljax.cli import main
+from floraljax.models.floral.fit import FloralFit
+from floraljax.models.occupancy.fit import OccupancyFit
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,21 +8,13 @@ from typing import Any
 
 import click
 
-from floraljax.cli import interrupts
-from floraljax.cli.common import plain
+from floraljax import registry
 from floraljax.errors import InputError
 from floraljax.files import NO_ROOM
+from floraljax.terminal import interrupts
+from floraljax.terminal.common import plain
 
-COMMANDS = {
-    "demo": "demo:demo",
-    "export": "export:export",
-    "doctor": "doctor:doctor",
-    "fit": "fit:fit",
-    "occupancy": "occupancy:occupancy",
-    "report": "report:report",
-    "simulate": "simulate:simulate",
-    "study": "study:study",
-}
+COMMANDS = [f"{__name__}.{name}:{name}" for name in ("demo", "doctor", "report", "study")]
 
 
 class Refusal(click.ClickException):
@@ -77,5 +69,5 @@ def main() -> None:
     """
 
 
-for _name, _target in COMMANDS.items():
-    main.add_command(resolve_name(f"floraljax.cli.{_target}"), _name)
+for _command in COMMANDS + [name for kind in registry.MODELS for name in registry.spec(kind).commands]:
+    main.add_command(resolve_name(_command))

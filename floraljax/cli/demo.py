@@ -1,27 +1,26 @@
-"""`floraljax demo`: a whole analysis of a simulated survey."""
+"""`floraljax demo`: a whole analysis of a simulated survey, for any model that offers one."""
 
-from importlib.resources import as_file, files
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from floraljax.cli import common, fit, occupancy
+from floraljax import registry
+from floraljax.terminal import common
+
+_offered = (resolve_name(name) for kind in registry.MODELS if (name := registry.spec(kind).demo))
+DEMOS: dict[str, common.Demo] = {one.name: one for one in _offered}
 
 
-@click.command(short_help="Run a whole analysis on a simulated survey.")
-@click.argument("model", type=click.Choice(["cover", "occupancy"]), default="cover")
-@fit.model_options
+@click.command(
+    short_help="Run a whole analysis on a simulated survey.",
+    epilog="\n\n".join(one.about for one in DEMOS.values()),
+)
+@click.argument("model", type=click.Choice(list(DEMOS)), default=next(iter(DEMOS)))
+@common.options(*(option for one in DEMOS.values() for option in one.options))
+@common.prior_option
 @common.sampling_options
 @common.output_options
 def demo(model: str, **given: Any) -> None:
-    """Fit a simulated survey, and write the results as the real command would.
-
-    The cover survey has the design of Baey, Sahlin, Clough and Smith (2017): grassland, field edges and
-    oilseed rape at 32 sites and flower strips at 8, with two visits in each of two periods (rape in one).
-    The occupancy survey is of 40 species at 60 sites, and takes only --prior of the model's options.
-    """
-    if model == "occupancy":
-        return occupancy.run_demo(given)
-    click.echo("This survey is simulated. It has the design of Baey et al. (2017), but not their data.\n")
-    with as_file(files("floraljax.datasets") / "simulated_visits.csv") as visits:
-        fit.run(visits, "floraljax-demo", {}, given | {"experts": None}, simulated=True)
+    """Fit a simulated survey, and write the results as the real command would."""
+    DEMOS[model].run(given)

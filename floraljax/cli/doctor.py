@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from floraljax.cli.common import plain, show_table
 from floraljax.extras import install_command
 from floraljax.files import nearest_existing
+from floraljax.terminal.common import plain, show_table
 
 PACKAGES = ("floraljax", "jax", "jaxlib", "blackjax", "numpyro", "arviz-stats", "distributed", "submitit")
 CUDA_PLUGINS = ("jax-cuda13-plugin", "jax-cuda12-plugin")

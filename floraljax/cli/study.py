@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from floraljax.cli import common, interrupts
 from floraljax.errors import InputError
+from floraljax.terminal import common, interrupts
 
 if TYPE_CHECKING:
     from floraljax.studies import StudyResults
@@ -76,14 +76,14 @@ def run(file: Path, out: Path | None, dry_run: bool, no_report: bool, **where: A
 @folder_argument
 def status(folder: Path) -> None:
     """Say how much of a study is done. Safe while it runs."""
-    from floraljax.studies import findings, open_study
+    from floraljax.studies import open_study
 
     results = open_study(folder)
     fits, done, failed, shards, damaged = results.status
     state = "finished" if done == fits else "unfinished"
     click.echo(f"The study is {state}: {done:,} of {fits:,} fits done, {failed:,} failed")
     click.echo(f"Shards: {shards:,} stored, {damaged:,} damaged")
-    _say(list(findings.doubts(results)))
+    _say(results.doubts)
 
 
 @study.command()
@@ -147,11 +147,10 @@ def _launcher(
 
 
 def _finish(results: StudyResults, with_report: bool) -> None:
-    from floraljax.studies import findings
 
     if with_report:
         results.report()
-    _say([*findings.answers(results), *findings.doubts(results)])
+    _say([*results.answers, *results.doubts])
     click.echo(f"Results are in {common.plain(results.path)}")
     if results.status.failed:
         raise click.exceptions.Exit(common.NOT_CONVERGED)

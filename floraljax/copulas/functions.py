@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from floraljax.copulas.family import Family
-from floraljax.copulas.nested import Nest, grid_columns, on_grid, period_sums
+from floraljax.copulas.archimedean.family import Family
+from floraljax.copulas.archimedean.nested import Nest, grid_columns, on_grid, period_sums
+from floraljax.copulas.archimedean.sampling import NOISE, draw
 from floraljax.copulas.registry import get
-from floraljax.copulas.sampling import NOISE, draw
 from floraljax.errors import InputError
 from floraljax.special.logspace import LOG_HALF, Tails, floats
 

@@ -2,15 +2,15 @@
 
 from pkgutil import resolve_name
 
-from floraljax.copulas.family import Family, Independence
+from floraljax.copulas.archimedean.family import Family, Independence
 from floraljax.errors import check_choice
 
 DEPENDENT = {
-    "clayton": "floraljax.copulas.clayton:Clayton",
-    "gumbel": "floraljax.copulas.gumbel:Gumbel",
-    "frank": "floraljax.copulas.frank:Frank",
-    "joe": "floraljax.copulas.joe:Joe",
-    "amh": "floraljax.copulas.amh:AliMikhailHaq",
+    "clayton": "floraljax.copulas.archimedean.clayton:Clayton",
+    "gumbel": "floraljax.copulas.archimedean.gumbel:Gumbel",
+    "frank": "floraljax.copulas.archimedean.frank:Frank",
+    "joe": "floraljax.copulas.archimedean.joe:Joe",
+    "amh": "floraljax.copulas.archimedean.amh:AliMikhailHaq",
 }
 FAMILIES: dict[str, Family] = {
     "independence": Independence(),

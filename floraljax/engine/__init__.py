@@ -1,7 +1,7 @@
 """Runs any sampler on any cases, in float64, on all cores or GPUs. It knows no model or sampler by name."""
 
-from floraljax.engine.placement import spread
+from floraljax.engine.placement import parallel_map
 from floraljax.engine.programs import call
 from floraljax.engine.sampling import Progress, sample
 
-__all__ = ["Progress", "call", "sample", "spread"]
+__all__ = ["Progress", "call", "parallel_map", "sample"]

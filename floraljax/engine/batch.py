@@ -12,7 +12,7 @@ import numpy as np
 from floraljax.contracts import Case, Clock, Plan, PyTree, Sampler
 from floraljax.engine import chains
 from floraljax.engine.grouping import filled, stacked
-from floraljax.engine.placement import WIDE, check_stop, spread
+from floraljax.engine.placement import WIDE, check_stop, parallel_map
 from floraljax.engine.programs import current_device, program
 
 type Tick = Callable[[float], None]
@@ -133,7 +133,7 @@ class Batch:
                 return work(team)
 
         self.states = list(self.states)
-        return spread(run, range(len(self.states)), [self.device])
+        return parallel_map(run, range(len(self.states)), [self.device])
 
     def _launch(self, advance: Callable[..., PyTree], step: int, windows: int, team: int) -> PyTree:
         """Set a team going, and return the lesson and draws to come."""

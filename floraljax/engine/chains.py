@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.contracts import TEAMS, Clock, Guess, Model, PyTree, Sampler
+from floraljax.contracts import CHAIN_GROUP_AXIS, Clock, Guess, Model, PyTree, Sampler
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,12 @@ def _window(layout: Layout, stream: Array, data: PyTree, state: PyTree, clock: C
     flat = jax.vmap(layout.model.quantities, (0, None, 0))(positions, data, keys)
     draws = {name: v.reshape(layout.chains, layout.window, *v.shape[1:]) for name, v in flat.items()}
     stats = {"acceptance": trace.acceptance.T.astype(jnp.float32), "diverging": trace.diverging.T}
-    return jax.tree.map(_strong, state), trace.lesson, (draws, stats)
+    return jax.tree.map(_strong, state), trace.adaptation_stats, (draws, stats)
 
 
 def adapt(sampler: Any, states: list[PyTree], lessons: list[PyTree], clock: Clock) -> list[PyTree]:
     """Each team's state, once it has learned from the last window of all."""
-    together = jax.vmap(partial(sampler.adapt, clock=clock), axis_name=TEAMS)
+    together = jax.vmap(partial(sampler.adapt, clock=clock), axis_name=CHAIN_GROUP_AXIS)
     stacked = jax.tree.map(lambda *teams: jnp.stack(teams, axis=1), *zip(states, lessons, strict=True))
     learned = jax.tree.map(_strong, _each(together, *stacked))
     return [jax.tree.map(itemgetter((slice(None), team)), learned) for team in range(len(states))]

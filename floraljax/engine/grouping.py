@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from floraljax.contracts import Case, PyTree
-from floraljax.engine.placement import batch_width, seat, spread
+from floraljax.engine.placement import batch_width, parallel_map, seat
 from floraljax.engine.programs import current_device, signature
 
 
@@ -33,7 +33,7 @@ def in_batches[R](
         queues.append([(members[at : at + width], width) for at in range(0, len(members), width)])
     # Groups alternate, so that they compile at once.
     shares = [share for turn in zip_longest(*queues) for share in turn if share]
-    results = {index: result for part in spread(run, shares) for index, result in part.items()}
+    results = {index: result for part in parallel_map(run, shares) for index, result in part.items()}
     return [results[index] for index in range(len(cases))]
 
 

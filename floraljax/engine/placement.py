@@ -55,7 +55,7 @@ def seat() -> AbstractContextManager[Any]:
     )
 
 
-def spread[T, R](function: Callable[[T], R], items: Iterable[T], among: Sequence[Any] = ()) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], among: Sequence[Any] = ()) -> list[R]:
     """`function` of each item, in order, on all cores, and `among` some or all devices.
 
     A nested call stays on its thread.
@@ -89,6 +89,6 @@ def one_thread(stop: threading.Event | None = None) -> Iterator[None]:
 
 
 def check_stop() -> None:
-    """End a worker's task once its `spread` has failed or been interrupted."""
+    """End a worker's task once its `parallel_map` has failed or been interrupted."""
     if hasattr(_worker, "stop") and _worker.stop.is_set():
         raise InterruptedError

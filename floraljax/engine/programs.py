@@ -22,7 +22,7 @@ from floraljax.engine import cache, processor
 from floraljax.stamp import covers, stamp
 
 PROGRAMS_IN_MEMORY = 256
-# LLVM's first level still vectorises. The higher ones take twice as long, and run floral models no faster.
+# LLVM's first level still vectorises. The higher ones take twice as long, and run our models no faster.
 # The cores take a case each, so a program's own steps are scheduled in a row, and leave no thread spinning.
 # A model or other static argument can override these with `cpu_options`.
 CPU_OPTIONS: dict[str, Any] = {

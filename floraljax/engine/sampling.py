@@ -20,7 +20,7 @@ from floraljax.contracts import Case, Outcome, Plan, Sampler
 from floraljax.engine import verdicts
 from floraljax.engine.batch import Batch
 from floraljax.engine.grouping import data_size, in_batches
-from floraljax.engine.placement import spread
+from floraljax.engine.placement import parallel_map
 from floraljax.errors import InputError
 
 type Progress = Callable[[float], None]
@@ -36,17 +36,17 @@ def sample(
     *,
     seed: int = 0,
     effort: Mapping[str, int] | None = None,
-    spare: Sampler | None = None,
+    fallback: Sampler | None = None,
     progress: Progress | None = None,
 ) -> list[Outcome]:
     """Each case's outcome. `effort` overrides the sampler's plan; `progress` hears of work done, in cases.
 
-    A case that fails, and may have a funnel, takes the `spare` sampler's outcome if that converges.
+    A case that fails, and may have a funnel, takes the `fallback` sampler's outcome if that converges.
     """
     plans = {model: plan_for(sampler, model.dim, effort or {}) for model in {case.model for case in cases}}
 
     def run(members: list[Case], width: int) -> list[Outcome]:
-        words = [random_words(seed, case.label, "chains") for case in members]
+        words = [seed_bits(seed, case.label, "chains") for case in members]
         with jax.enable_x64(True):
             batch = Batch.started(members, words, width, sampler, plans[members[0].model])
             return _converge(batch, progress or (lambda done: None))
@@ -57,15 +57,19 @@ def sample(
     quick = [replace(case, data=case.shortcut.data) if case.shortcut else case for case in cases]
     outcomes = in_batches(run, quick, lambda case: _bytes(case, plans[case.model]))
     taken = [index for index, case in enumerate(cases) if case.shortcut]
-    if lost := [index for index, held in zip(taken, spread(holds, taken), strict=True) if not held]:
+    if lost := [index for index, held in zip(taken, parallel_map(holds, taken), strict=True) if not held]:
         whole = [replace(cases[index], shortcut=None) for index in lost]
         for index, outcome in zip(lost, sample(whole, sampler, seed=seed, effort=effort), strict=True):
             outcomes[index] = outcome
-    if spare is not None:
-        stuck = [index for index, case in enumerate(cases) if case.funnel and not outcomes[index].converged]
-        for index, second in zip(stuck, sample([cases[i] for i in stuck], spare, seed=seed), strict=True):
+    if fallback is not None:
+        stuck = [
+            index
+            for index, case in enumerate(cases)
+            if case.may_have_funnel and not outcomes[index].converged
+        ]
+        for index, second in zip(stuck, sample([cases[i] for i in stuck], fallback, seed=seed), strict=True):
             if second.converged:
-                outcomes[index] = replace(second, spared=True)
+                outcomes[index] = replace(second, used_fallback=True)
     return outcomes
 
 
@@ -84,7 +88,7 @@ def plan_for(sampler: Sampler, dim: int, effort: Mapping[str, int]) -> Plan:
     return replace(plan, warmup=warmup, draws=draws, max_draws=max(most, draws))
 
 
-def random_words(seed: int, label: Mapping[str, str], purpose: str) -> np.ndarray:
+def seed_bits(seed: int, label: Mapping[str, str], purpose: str) -> np.ndarray:
     """Four words that seed one use of random numbers. A case's place in a batch has no part in them."""
     name = json.dumps([int(seed), sorted(label.items()), purpose])
     return np.frombuffer(hashlib.sha256(name.encode()).digest()[:16], "<u4")

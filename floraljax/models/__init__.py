@@ -1,1 +1,1 @@
-"""The statistical models: a folder each."""
+"""A folder for each model. They are listed in `registry`, and do not import each other."""

@@ -1,4 +1,8 @@
-"""Figures of how the chains behaved. They take a single case of any model, or a floral-cover land use."""
+"""Figures of how the chains of one case behaved, for any model.
+
+Each takes a fit, and labels that choose among its cases as `fit.sel` does. The value of the first label may
+be given without its name. Of rival models, the best is shown.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,56 +11,60 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from floraljax.analysis.floral.fit import FloralFit
 from floraljax.errors import InputError
 from floraljax.plots import style
 from floraljax.plots.parameters import Series, label_axis, series
-from floraljax.plots.selection import heading, not_too_many, one_land_use
+from floraljax.plots.style import heading, not_too_many
 from floraljax.results import Fit
 
 CHAINS, POINTS, LAGS, CHECKPOINTS = 4, 200, 50, 40
+# Of a model with many parameters, so many are shown unless others are asked for.
+USUAL_PARAMETERS = 12
 
 type Names = str | Sequence[str] | None
 
 
-def traces(fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2) -> Figure:
+def traces(
+    fit: Fit[Any], label: str | None = None, parameters: Names = None, columns: int = 2, **labels: str | None
+) -> Figure:
     """Draws in order, for four chains: those with the lowest and highest mean, and two between."""
-    return _by_parameter(fit, land_use, parameters, columns, _trace, "Draw")
+    return _by_parameter(_chosen(fit, label, labels), parameters, columns, _trace, "Draw")
 
 
 def autocorrelation(
-    fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2
+    fit: Fit[Any], label: str | None = None, parameters: Names = None, columns: int = 2, **labels: str | None
 ) -> Figure:
     """The correlation of draws a lag apart, averaged over chains. It should fall to zero."""
-    return _by_parameter(fit, land_use, parameters, columns, _autocorrelation, "Lag")
+    return _by_parameter(_chosen(fit, label, labels), parameters, columns, _autocorrelation, "Lag")
 
 
 def cumulative_quantiles(
-    fit: Fit[Any], land_use: str | None = None, parameters: Names = None, columns: int = 2
+    fit: Fit[Any], label: str | None = None, parameters: Names = None, columns: int = 2, **labels: str | None
 ) -> Figure:
     """The median and 95% interval of all chains' draws so far. They should level off."""
-    return _by_parameter(fit, land_use, parameters, columns, _cumulative, "Draws per chain so far")
+    return _by_parameter(
+        _chosen(fit, label, labels), parameters, columns, _cumulative, "Draws per chain so far"
+    )
+
+
+def _chosen(fit: Fit[Any], first: str | None, labels: dict[str, str | None]) -> Fit[Any]:
+    if not isinstance(fit, Fit):
+        raise InputError("This figure takes a fit, from fj.fit or fj.load.")
+    labels = dict(zip(fit.cases[0].label, [first], strict=False)) | labels
+    return fit.sel(**{key: value for key, value in labels.items() if value is not None}).best_case()
 
 
 def _by_parameter(
-    fit: Fit[Any],
-    land_use: str | None,
-    parameters: Names,
-    columns: int,
-    draw: Callable[[Axes, Series], None],
-    across: str,
+    case: Fit[Any], parameters: Names, columns: int, draw: Callable[[Axes, Series], None], across: str
 ) -> Figure:
-    """Of several families, the best is shown."""
-    if not isinstance(fit, Fit):
-        raise InputError("This figure takes a fit, from fj.fit or fj.load.")
-    case = one_land_use(fit, land_use).best if isinstance(fit, FloralFit) else fit
-    shown = not_too_many([one for _, one in series([case], parameters)])
+    shown = [one for _, one in series([case], parameters)]
+    shown = not_too_many(shown) if parameters else shown[:USUAL_PARAMETERS]
     figure, grid = style.panels(len(shown), columns, (style.PANEL[0], 1.0))
     figure.set_figheight(figure.get_figheight() + 0.45)
     for axes, one in zip(grid, shown, strict=True):
         axes.yaxis.set_major_locator(style.round_ticks(3))
         draw(axes, one)
-        style.title(axes, heading(one.name))
+        style.title(axes, heading(one.entry.name))
     named = heading(*case.cases[0].label.values(), most=30)
     figure.supxlabel(across + f" ({named})" * bool(named), fontsize=style.FONT_SIZE, color=style.INK)
     return style.marked(figure, [case.converged])

@@ -11,12 +11,15 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from floraljax.errors import InputError
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Their yellow is too faint on white.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
 BLUE, ORANGE, GREEN, PINK, RED, SKY, BLACK = PALETTE
 INK, GREY, FAINT = "#222222", "#6B6B6B", "#DDDDDD"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "p", "h")
 FONT_SIZE = 9
+MOST_PANELS = 48
 # Inches. A figure of one panel fits a phone, and a figure of two fits a page.
 PANEL = (3.7, 2.6)
 
@@ -27,6 +30,22 @@ def literal(text: object, most: int = 40) -> str:
     if len(shown) > most:  # Long labels often differ only in their ends.
         shown = f"{shown[: most // 2]}…{shown[-(most - most // 2 - 1) :]}"
     return shown.replace("$", r"\$")
+
+
+def not_too_many[T](parts: list[T], most: int = MOST_PANELS) -> list[T]:
+    if len(parts) > most:
+        raise InputError(
+            f"This figure would have {len(parts):,} parts; the limit is {most}. Ask for fewer, or select "
+            "some cases with fit.sel."
+        )
+    return parts
+
+
+def heading(*labels: str | None, most: int = 42) -> str:
+    """Labels for a title, shortened to `most` characters in all. A short one leaves room for the others."""
+    given = [label for label in labels if label]
+    excess = len(", ".join(given)) - most
+    return ", ".join(literal(label, max(len(label) - excess, most // len(given))) for label in given)
 
 
 def colour(index: int) -> str:

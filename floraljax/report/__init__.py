@@ -1,31 +1,21 @@
 """Reports: one self-contained HTML page for a fit."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from floraljax import registry
 from floraljax.errors import InputError, checked_path
-
-if TYPE_CHECKING:
-    from floraljax.results import Fit
-
-# Each kind of problem, and the function that turns its fit into a `page.Page`.
-PAGES = {
-    "floral_cover": "floraljax.report.floral:page",
-    "occupancy": "floraljax.report.occupancy:page",
-}
+from floraljax.results import Fit
 
 
 def write_report(fit: Fit[Any], path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write the report of `fit` to `path`, whole or not at all. A file there needs `overwrite`."""
-    kind = getattr(getattr(fit, "problem", None), "kind", None)
-    if kind not in PAGES:
-        raise InputError("write_report takes a fit of floral cover or occupancy, from fj.fit or fj.load.")
+    if not isinstance(fit, Fit):
+        raise InputError("write_report takes a fit, from fj.fit or fj.load.")
     target = page_path(path, overwrite)
-    resolve_name(PAGES[kind])(fit).write(target)
+    resolve_name(registry.spec(fit.problem.kind).report)(fit).write(target)
 
 
 def page_path(path: str | os.PathLike[str], overwrite: bool) -> Path:

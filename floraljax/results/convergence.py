@@ -19,6 +19,9 @@ type Draws = Any
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+RULE = (
+    f"R-hat at most {MAX_RHAT}, bulk and tail effective sample sizes of at least {MIN_ESS}, and no divergence"
+)
 VALUES_AT_ONCE = 2**17
 # Well-mixed chains need so few lags that, on a processor, dot products beat a transform.
 DOTTED_LAGS = (16, 48)

@@ -1,6 +1,6 @@
 """Information criteria, leave-one-out scores and stacking, from the log-likelihood of each unit in each draw.
 
-A unit is whatever is exchangeable: a site, or a species. Every criterion is on the deviance scale,
+A unit is whatever is exchangeable: a site, say. Every criterion is on the deviance scale,
 -2 log L, so smaller is better. DIC and WAIC follow Gelman, Hwang and Vehtari (2014).
 """
 
@@ -34,7 +34,8 @@ class Scores:
     """What the criteria need of one model: a few numbers per unit, and the total log L of each draw.
 
     Per unit: log E L, E log L, Var log L, the leave-one-out log score and its Pareto k. `counts` says how
-    many identical units each stands for.
+    many identical units each stands for. DIC needs `at_estimate`, the total log-likelihood at a point
+    estimate. The units in `refits` were scored exactly, each by a fit that left it out.
     """
 
     lppd: np.ndarray
@@ -44,12 +45,19 @@ class Scores:
     pareto_k: np.ndarray
     counts: np.ndarray
     totals: np.ndarray
+    at_estimate: float = np.nan
+    refits: tuple[int, ...] = ()
 
     @property
     def doubtful(self) -> np.ndarray:
         """The units whose Pareto k is too high for their leave-one-out score to be trusted, worst first."""
         high = np.flatnonzero((self.pareto_k > reliable_k(len(self.totals))) & (self.counts > 0))
         return high[np.argsort(-self.pareto_k[high], kind="stable")]
+
+    @property
+    def unreliable(self) -> np.ndarray:
+        """The `doubtful` units that no refit has mended."""
+        return np.setdiff1d(self.doubtful, self.refits)
 
     def take(self, units: np.ndarray) -> "Scores":
         """These scores with the units in another order."""
@@ -61,16 +69,16 @@ class Scores:
         """These scores, given the unit's log-likelihood in each draw of a fit that left it out."""
         loo = self.loo.copy()
         loo[unit] = log_mean_exp(log_likelihood)
-        return replace(self, loo=loo)
+        return replace(self, loo=loo, refits=(*self.refits, unit))
 
-    def criteria(self, at_estimate: float = np.nan) -> dict[str, float]:
-        """The `CRITERIA`. DIC needs `at_estimate`, the total log-likelihood at a point estimate."""
+    def criteria(self) -> dict[str, float]:
+        """DIC, WAIC and LOO, each with its effective number of parameters, and the standard error of LOO."""
         lppd, mean, variance, loo = np.stack([self.lppd, self.mean, self.variance, self.loo]) @ self.counts
         fits = {
-            "dic": (at_estimate, 2 * (at_estimate - mean)),
+            "dic": (self.at_estimate, 2 * (self.at_estimate - mean)),
             "waic1": (lppd, 2 * (lppd - mean)),
             "waic2": (lppd, variance),
-            "dic2": (at_estimate, 2 * self.totals.var(ddof=1)),
+            "dic2": (self.at_estimate, 2 * self.totals.var(ddof=1)),
             "loo": (lppd, lppd - loo),
         }
         found: dict[str, float] = {}

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import product
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from floraljax.contracts import Case, Outcome, Variable
 from floraljax.results.convergence import MAX_RHAT, MIN_ESS, VALUES_AT_ONCE, split_ess
+from floraljax.results.entries import entries, entry_checks, entry_draws, monitored, summarised
 from floraljax.results.heidelberger import heidelberger
-
-if TYPE_CHECKING:
-    from floraljax.results.fit import Fit
 
 # Chains this far apart are in different places, and are not merely short.
 APART_RHAT = 1.1
@@ -24,42 +21,32 @@ STUCK_ACCEPTANCE = 0.01
 NUMBERS = ["rhat", "ess_bulk", "ess_tail", "mcse", "mcse_over_sd", "stationary", "precise"]
 
 
-def diagnose(fit: Fit, detail: bool = False) -> pd.DataFrame:
+def diagnose(
+    cases: Sequence[Case], outcomes: Sequence[Outcome], detail: bool, other_sampler: str | None
+) -> pd.DataFrame:
     """A row per case: `verdict` and `advice` in words, then the worst of each check over its parameters.
 
     With `detail`, a row per case and parameter. `mcse` is the Monte Carlo standard error of the posterior
     mean. `stationary` and `precise` are the shares of chains that pass the two Heidelberger-Welch tests.
-    Parameters that are not `monitored` have no say in convergence.
+    Parameters that are not `monitored` have no say in convergence. `other_sampler` is one to suggest.
     """
-    pairs = list(zip(fit.cases, fit.outcomes, strict=True))
+    pairs = list(zip(cases, outcomes, strict=True))
     if detail:
         return pd.concat([_parameters(case, outcome) for case, outcome in pairs], ignore_index=True)
-    default = fit.problem.default_sampler
-    other = default if fit.settings.get("sampler", default) != default else None
-    return pd.DataFrame([_case(case, outcome, other) for case, outcome in pairs])
+    return pd.DataFrame([_case(case, outcome, other_sampler) for case, outcome in pairs])
 
 
 def _parameters(case: Case, outcome: Outcome) -> pd.DataFrame:
-    variables = [variable for variable in case.variables if variable.summarised]
-    entries = list(_entries(variables))
-    labels = pd.DataFrame([{**case.label, "parameter": v.name, **axes} for v, axes in entries], dtype="str")
-    monitored = [variable.monitored for variable, _ in entries]
-    return labels.assign(
-        **_numbers(variables, outcome, True), monitored=monitored, converged=outcome.converged
-    )
-
-
-def _entries(variables: list[Variable]) -> Iterator[tuple[Variable, dict[str, str]]]:
-    for variable in variables:
-        for entry in product(*variable.coords.values()):
-            yield variable, dict(zip(variable.coords, entry, strict=True))
+    variables = summarised(case)
+    found = entries(variables)
+    labels = pd.DataFrame([{**case.label, **entry.columns} for entry in found], dtype="str")
+    flags = {"monitored": [entry.variable.monitored for entry in found], "converged": outcome.converged}
+    return labels.assign(**_numbers(variables, outcome, True), **flags)
 
 
 def _numbers(variables: list[Variable], outcome: Outcome, detail: bool) -> dict[str, np.ndarray]:
     """The `NUMBERS` of every entry of these variables. `precise` is worked out only in `detail`."""
-    shape = outcome.stats["diverging"].shape
-    checks = np.concatenate([outcome.checks[v.name].reshape(3, -1) for v in variables], axis=1)
-    series = np.concatenate([outcome.draws[v.name].reshape(*shape, -1).transpose(2, 0, 1) for v in variables])
+    checks, series = entry_checks(outcome, variables), entry_draws(outcome, variables)
     step = max(1, VALUES_AT_ONCE // series[0].size)
     tests = [_tests(series[at : at + step].astype(float), detail) for at in range(0, len(series), step)]
     return dict(zip(NUMBERS, [*checks, *np.concatenate(tests, axis=1)], strict=True))
@@ -82,8 +69,8 @@ def _tests(series: np.ndarray, detail: bool) -> np.ndarray:
 
 
 def _case(case: Case, outcome: Outcome, other_sampler: str | None) -> dict[str, Any]:
-    variables = [variable for variable in case.variables if variable.summarised and variable.monitored]
-    names = [v.name + (f" ({', '.join(axes.values())})" if axes else "") for v, axes in _entries(variables)]
+    variables = monitored(case)
+    names = [entry.name for entry in entries(variables)]
     numbers = _numbers(variables, outcome, False)
     chains, draws = outcome.stats["diverging"].shape
     row = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,11 +12,16 @@ import pandas as pd
 
 from floraljax.contracts import Case, Outcome, Problem
 from floraljax.errors import InputError, check_choice
+from floraljax.results.criteria import Scores, rank, score
+from floraljax.results.diagnose import diagnose
+from floraljax.results.entries import monitored
 from floraljax.results.summary import summarise
 from floraljax.tables import listing
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from floraljax.priors import Prior
 
 
 class Fit[P: Problem]:
@@ -51,9 +57,9 @@ class Fit[P: Problem]:
         return [_name(case) for case, o in zip(self.cases, self.outcomes, strict=True) if not o.converged]
 
     @property
-    def spared(self) -> list[str]:
-        """The names of the cases whose draws are the spare sampler's."""
-        return [_name(case) for case, o in zip(self.cases, self.outcomes, strict=True) if o.spared]
+    def used_fallback(self) -> list[str]:
+        """The names of the cases whose draws are the fallback sampler's."""
+        return [_name(case) for case, o in zip(self.cases, self.outcomes, strict=True) if o.used_fallback]
 
     @property
     def doubts(self) -> list[str]:
@@ -88,7 +94,7 @@ class Fit[P: Problem]:
             notes.append(
                 f"NOT CONVERGED: {listing(names)}. Do not use those results; the diagnosis says what to try."
             )
-        if names := self.spared:
+        if names := self.used_fallback:
             first, second = self.settings["sampler"], self.settings["spare"]
             notes.append(
                 f"The draws of {listing(names)} are from the {second} sampler, as {first} did not converge."
@@ -100,7 +106,7 @@ class Fit[P: Problem]:
         return None
 
     def sel(self, **label: str | Sequence[str]) -> Self:
-        """The cases with these labels, as in `sel(land_use="grassland", family=["joe", "frank"])`."""
+        """The cases with these labels, as in `sel(region="north", model=["linear", "quadratic"])`."""
         chosen: Sequence[int] = range(len(self))
         for key, given in label.items():
             check_choice("label", key, self.cases[0].label)
@@ -117,9 +123,60 @@ class Fit[P: Problem]:
 
     def diagnose(self, detail: bool = False) -> pd.DataFrame:
         """A verdict in words for each case, and what to try. With `detail`, the checks on each parameter."""
-        from floraljax.results.diagnose import diagnose
+        default = self.problem.default_sampler
+        untried = default if self.settings.get("sampler", default) != default else None
+        return diagnose(self.cases, self.outcomes, detail, untried)
 
-        return diagnose(self, detail)
+    def compare(self) -> pd.DataFrame:
+        """A row per case, ranked among the rival models of the same data. Smaller criteria are better.
+
+        dic, waic1, waic2, loo: each with its effective number of parameters. `dic2` takes the variance form.
+        loo_diff, loo_diff_se: the excess of `loo` over the `best` model's, and its standard error.
+        tied: whether the data cannot tell this model from the best.
+        weight: the stacking weight. A fit that did not converge has none, and is not best, unless all failed.
+        pareto_k: the highest over units. Units where it is too high are `refitted`, or else `unreliable`.
+        """
+        return self._comparison.copy()
+
+    def rival_groups(self) -> list[list[int]]:
+        """The positions of the cases, in groups that model the same data."""
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for index, case in enumerate(self.cases):
+            data = tuple(value for key, value in case.label.items() if key != self.problem.rival_label)
+            groups.setdefault(data, []).append(index)
+        return list(groups.values())
+
+    def best_case(self) -> Self:
+        """Of rival models of one set of data, the one that predicts best."""
+        if len(self) == 1 or len(self.rival_groups()) > 1:
+            self._single()
+            return self
+        return self._subset([int(self._comparison["best"].argmax())])
+
+    def log_likelihood(self) -> np.ndarray:
+        """Each unit's log-likelihood at each draw of a single case, as (chain, draw, unit)."""
+        shape = self._single()[1].stats["diverging"].shape
+        return np.concatenate(list(self.log_likelihood_blocks()), axis=1).reshape(*shape, -1)
+
+    def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
+        """The same for successive blocks of units, each as (draw, unit). A model's subclass supplies this.
+
+        A unit is what leave-one-out leaves out. Criteria, calibration and power scaling all start here.
+        """
+        raise InputError("This model has no log-likelihood by unit, so its fits cannot be compared.")
+
+    def scores(self) -> list[Scores]:
+        """What the information criteria need of each case."""
+        return [score(case.log_likelihood_blocks()) for case in self]
+
+    def prior_draws(self) -> list[tuple[Prior, np.ndarray]]:
+        """Each prior of a single case, with the draws of the parameter that it is on, for power scaling."""
+        raise InputError("This model cannot scale its priors. Set power_scaling = false.")
+
+    @property
+    def main_parameters(self) -> list[str]:
+        """The variables of the first case that figures show unless others are asked for."""
+        return [variable.name for variable in monitored(self.cases[0])]
 
     def draws(self, name: str) -> np.ndarray:
         """One variable of a single case, as (chain, draw, ...)."""
@@ -157,6 +214,28 @@ class Fit[P: Problem]:
         from floraljax.results.storage import write
 
         write(path, self.problem, self.cases, self.outcomes, self.settings)
+
+    @cached_property
+    def _comparison(self) -> pd.DataFrame:
+        every, rows = self.scores(), {}
+        for rivals in self.rival_groups():
+            ranking = rank([every[index] for index in rivals], self._eligible(rivals))
+            for place, index in enumerate(rivals):
+                scores = every[index]
+                rows[index] = {
+                    **self.cases[index].label,
+                    **scores.criteria(),
+                    **{name: values[place] for name, values in ranking.items()},
+                    "pareto_k": scores.pareto_k.max(),
+                    "refitted": int(scores.counts[list(scores.refits)].sum()),
+                    "unreliable": int(scores.counts[scores.unreliable].sum()),
+                    "converged": self.outcomes[index].converged,
+                }
+        return pd.DataFrame([rows[index] for index in range(len(self))])
+
+    def _eligible(self, rivals: Sequence[int]) -> list[bool]:
+        """Which of these rival cases may be best, or have weight."""
+        return [self.outcomes[index].converged for index in rivals]
 
     def _more_groups(self) -> dict[str, xr.Dataset]:
         """The groups that a model adds for ArviZ, such as `log_likelihood`."""

@@ -137,7 +137,7 @@ def _get(arrays: Mapping[str, np.ndarray], place: Sequence[Any]) -> np.ndarray:
 
 def _put_case(arrays: _Arrays, case: Case, outcome: Outcome) -> dict[str, Any]:
     entry = {"label": dict(case.label), "warmup": outcome.warmup, "converged": outcome.converged}
-    entry |= {"spared": True} if outcome.spared else {}
+    entry |= {"spared": True} if outcome.used_fallback else {}
     entry["coords"] = {axis: list(labels) for v in case.variables for axis, labels in v.coords.items()}
     for section in SECTIONS:
         held = getattr(outcome, section).items()

@@ -1,12 +1,12 @@
 """Posterior summaries as plain columns."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from floraljax.contracts import Case, Outcome
+from floraljax.results.entries import entries, entry_checks, entry_draws, summarised
 
 STATISTICS = ["mean", "sd", "median", "lower", "upper"]
 CHECKS = ["rhat", "ess_bulk", "ess_tail"]
@@ -26,15 +26,11 @@ def summarise(cases: Sequence[Case], outcomes: Sequence[Outcome]) -> pd.DataFram
     """A row per case and entry of each summarised variable. Each axis of a variable becomes a column."""
     labels, numbers, converged = [], [], []
     for case, outcome in zip(cases, outcomes, strict=True):
-        variables = [variable for variable in case.variables if variable.summarised]
-        for variable in variables:
-            for entry in product(*variable.coords.values()):
-                axes = dict(zip(variable.coords, entry, strict=True))
-                labels.append({**case.label, "parameter": variable.name, **axes})
-                converged.append(outcome.converged)
-        size = outcome.stats["diverging"].size
-        draws = np.concatenate([outcome.draws[v.name].reshape(size, -1).T for v in variables])
-        checks = np.concatenate([outcome.checks[v.name].reshape(3, -1) for v in variables], axis=1)
-        numbers.append(np.concatenate([describe(draws.T), checks]).T)
+        variables = summarised(case)
+        draws = entry_draws(outcome, variables)
+        labels += [{**case.label, **entry.columns} for entry in entries(variables)]
+        converged += [outcome.converged] * len(draws)
+        statistics = describe(draws.reshape(len(draws), -1).T)
+        numbers.append(np.concatenate([statistics, entry_checks(outcome, variables)]).T)
     values = pd.DataFrame(np.concatenate(numbers), columns=STATISTICS + CHECKS)
     return pd.concat([pd.DataFrame(labels, dtype="str"), values], axis=1).assign(converged=converged)

@@ -18,7 +18,7 @@ SAMPLERS = {
     "numpyro-nuts": ("numpyro_nuts:NumPyroNUTS", "the No-U-Turn sampler of NumPyro"),
 }
 # Slow, but it finds its way down funnels, where the default sampler's chains stick.
-SPARE = "componentwise"
+FALLBACK = "componentwise"
 
 
 def title(sampler: str) -> str:

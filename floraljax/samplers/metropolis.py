@@ -15,11 +15,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.contracts import Clock, Guess, LogDensity, Pinch, Plan, PyTree, Trace
+from floraljax.contracts import Clock, Funnel, Guess, LogDensity, Plan, PyTree, Trace
 from floraljax.errors import InputError
 from floraljax.samplers.straighten import pinched, straightened, to_positions
 from floraljax.samplers.transport import Transport, points_needed, refit
-from floraljax.special.logspace import once
+from floraljax.special.logspace import materialize
 
 MAX_DIM = 64
 CHAINS = 16
@@ -55,7 +55,7 @@ class State(NamedTuple):
     chains: Chains
     transport: Transport
     knee: Array | None
-    pinch: Pinch | None
+    funnel: Funnel | None
     misfit: Array
     walk_scale: Array
 
@@ -81,7 +81,7 @@ class Metropolis:
         position, scale, knee = straightened(guess)
         transport = Transport.around(position, scale, guess.order)
         nowhere = Chains.nowhere(len(position), chains)
-        return State(nowhere, transport, knee, guess.pinch, jnp.full((), 0.35), jnp.ones(()))
+        return State(nowhere, transport, knee, guess.funnel, jnp.full((), 0.35), jnp.ones(()))
 
     def advance(
         self, key: Array, log_density: LogDensity, state: State, clock: Clock, window: int
@@ -93,8 +93,8 @@ class Metropolis:
             point = move.walks * chains.point + move.jump
             image, log_jacobian = state.transport(point)
             position, log_straightening = to_positions(image, state.knee)
-            position, log_pinching = pinched(position, state.pinch)
-            proposed = jax.vmap(log_density, 1)(once(position))
+            position, log_pinching = pinched(position, state.funnel)
+            proposed = jax.vmap(log_density, 1)(materialize(position))
             proposed += log_jacobian + log_straightening + log_pinching
             proposed = jnp.where(proposed < jnp.inf, proposed, -jnp.inf)
             back, forth = _log_proposal(jnp.stack([chains.point, point]), tail_share)

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.contracts import TEAMS, Clock, Guess, LogDensity, PyTree, Trace
+from floraljax.contracts import CHAIN_GROUP_AXIS, Clock, Guess, LogDensity, PyTree, Trace
 from floraljax.errors import InputError
 from floraljax.samplers.frame import Frame, Moments, refit
 from floraljax.samplers.start import disperse, guarded
@@ -138,11 +138,12 @@ class Pooled(ABC):
 
     def adapt(self, state: State, lesson: Lesson, clock: Clock) -> State:
         state = state._replace(
-            log_step_size=lax.pmean(state.log_step_size, TEAMS), target=lax.pmax(state.target, TEAMS)
+            log_step_size=lax.pmean(state.log_step_size, CHAIN_GROUP_AXIS),
+            target=lax.pmax(state.target, CHAIN_GROUP_AXIS),
         )
         window, chains, _ = lesson.slopes.shape
-        own = chains * lax.axis_index(TEAMS) + jnp.arange(chains)
-        lesson = lax.all_gather(lesson, TEAMS, axis=1, tiled=True)
+        own = chains * lax.axis_index(CHAIN_GROUP_AXIS) + jnp.arange(chains)
+        lesson = lax.all_gather(lesson, CHAIN_GROUP_AXIS, axis=1, tiled=True)
         return lax.cond(_learns(clock, window), lambda: _learn(state, lesson, own, clock), lambda: state)
 
     def _place(

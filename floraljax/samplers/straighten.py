@@ -9,8 +9,8 @@ knee (softplus(y + half) - softplus(y - half)), with half = 1 / (2 knee) and a k
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.contracts import Guess, Pinch
-from floraljax.special.logspace import log1mexp, log1pexp, normal_cdf, once
+from floraljax.contracts import Funnel, Guess
+from floraljax.special.logspace import log1mexp, log1pexp, materialize, normal_cdf
 
 KNEE_IN_SDS = 0.35
 # A guess as wide as this is mostly prior, which is already normal in z.
@@ -32,13 +32,13 @@ def straightened(guess: Guess) -> tuple[Array, Array, Array | None]:
     )
 
 
-def pinched(z: Array, pinch: Pinch | None) -> tuple[Array, Array | float]:
+def pinched(z: Array, funnel: Funnel | None) -> tuple[Array, Array | float]:
     """Points shaped (dim, points) drawn into the funnels, and the log Jacobians."""
-    if pinch is None:
+    if funnel is None:
         return z, 0.0
-    start = pinch.start[:, None]
-    log_width = (log1pexp(start) - log1pexp(start + pinch.slopes @ (z - pinch.around[:, None]))) / 2
-    return z + jnp.expm1(log_width) * (z - pinch.edge[:, None]), log_width.sum(0)
+    start = funnel.start[:, None]
+    log_width = (log1pexp(start) - log1pexp(start + funnel.slopes @ (z - funnel.around[:, None]))) / 2
+    return z + jnp.expm1(log_width) * (z - funnel.edge[:, None]), log_width.sum(0)
 
 
 def to_positions(y: Array, knee: Array | None) -> tuple[Array, Array | float]:
@@ -48,5 +48,5 @@ def to_positions(y: Array, knee: Array | None) -> tuple[Array, Array | float]:
     knee = knee[:, None]
     inner, outer = 0.5 / knee - jnp.abs(y), -0.5 / knee - jnp.abs(y)
     near, far = log1pexp(inner), log1pexp(outer)
-    z = once(jnp.sign(y) * 2**0.5 * lax.erf_inv(1 - 2 * knee * (near - far)))
+    z = materialize(jnp.sign(y) * 2**0.5 * lax.erf_inv(1 - 2 * knee * (near - far)))
     return jnp.where(knee > 0, z, y), jnp.where(knee > 0, inner - near - far + z * z / 2, 0).sum(0)

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
-from floraljax.special.logspace import once
+from floraljax.special.logspace import materialize
 
 # The bend levels off this many standard deviations out, so that it never extrapolates far.
 REACH = 3.0
@@ -54,14 +54,14 @@ class Transport(NamedTuple):
     def __call__(self, e: Array) -> tuple[Array, Array]:
         """The images of `e`, shaped (dim, points), and their log Jacobians up to a constant."""
         dim, skew = len(e), self.skew[:, None]
-        level = once(e / jnp.sqrt(1 + (e / REACH) ** 2))
+        level = materialize(e / jnp.sqrt(1 + (e / REACH) ** 2))
         knee = jnp.sqrt(KNEE**2 + e**2)
         log_scale = _times(self.funnel, level)
         bent = (e + skew * (knee - MEAN_KNEE)) * jnp.exp(log_scale)
         if dim <= MOST_RIDGED:
             squares = level[:, None] * level - MEAN_SQUARE_LEVEL * np.eye(dim)[..., None]
             bent += self.ridge.reshape(dim, -1) @ squares.reshape(dim * dim, -1)
-        image = self.centre[:, None] + _times(self.factor, once(bent))
+        image = self.centre[:, None] + _times(self.factor, materialize(bent))
         return image, (log_scale + jnp.log(1 + skew * e / knee)).sum(0)
 
 

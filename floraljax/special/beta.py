@@ -14,7 +14,16 @@ from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from floraljax.special import tiny_shape
-from floraljax.special.logspace import LOG_HALF, Tails, floats, in_any_case, log1mexp, log1p, once, rows
+from floraljax.special.logspace import (
+    LOG_HALF,
+    Tails,
+    floats,
+    in_any_case,
+    log1mexp,
+    log1p,
+    materialize,
+    rows,
+)
 from floraljax.special.precision import in_float64
 
 BLOCK = 8
@@ -90,8 +99,8 @@ def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Ta
     kernel = a * logs.lower + b * logs.upper - log_norm
     near = kernel + jnp.log(_fraction(x, a, b) * jnp.where(above, 1 / b, 1 / a))
     # Rounding can take `near` to zero for shapes below 1e-12. Its error is absolute, so expm1 gains nothing.
-    near = once(jnp.minimum(near, -jnp.finfo(near.dtype).eps))
-    far = log1p(-once(jnp.exp(near)))
+    near = materialize(jnp.minimum(near, -jnp.finfo(near.dtype).eps))
+    far = log1p(-materialize(jnp.exp(near)))
     return Tails(jnp.where(above, far, near), jnp.where(above, near, far))
 
 
@@ -163,7 +172,7 @@ def _tails_on_the_line(x: Array, a: Array, b: Array) -> Tails:
     low, high = x <= 0, x >= 1
     inner = jnp.where(low | high, 0.5, x)
     log_norm = jnp.where((a > 0) & (b > 0), log_beta(a, b), jnp.nan)
-    tails = precise_beta_tails(inner, once(Tails(jnp.log(inner), log1p(-inner))), a, b, log_norm)
+    tails = precise_beta_tails(inner, materialize(Tails(jnp.log(inner), log1p(-inner))), a, b, log_norm)
     return Tails(
         jnp.where(low, -jnp.inf, jnp.where(high, 0, tails.lower)),
         jnp.where(high, -jnp.inf, jnp.where(low, 0, tails.upper)),
@@ -208,7 +217,7 @@ def _evaluate(x: Array, a: Array, b: Array) -> Array:
     def block(state: tuple[Array, Array]) -> tuple[Array, Array]:
         end, tail = state
         # The terms depend on the shapes alone.
-        terms = once(_terms(end - BLOCK + offsets, first, second))
+        terms = materialize(_terms(end - BLOCK + offsets, first, second))
         top, bottom = tail, jnp.ones_like(tail)
         for m in reversed(range(BLOCK)):
             linear, square = (jnp.where(above, term[m, 1], term[m, 0]) for term in terms)

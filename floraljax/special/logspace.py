@@ -38,7 +38,7 @@ def floats(*values: ArrayLike) -> tuple[Array, ...]:
     return tuple(array.astype(dtype) for array in arrays)
 
 
-def once[T](value: T) -> T:
+def materialize[T](value: T) -> T:
     """Compute `value` once and store it. XLA would repeat cheap-looking work inside each of its users."""
     return lax.optimization_barrier(value)
 
@@ -55,18 +55,18 @@ in_any_case.def_vmap(lambda size, batched, flag: (in_any_case(flag.any()), False
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def rows(value: Array, axis: int = 0) -> tuple[Array, ...]:
     """The slices along a short axis. Unless their source is stored, XLA may not vectorise their users."""
-    return jnp.unstack(once(value), axis=axis)
+    return jnp.unstack(materialize(value), axis=axis)
 
 
 @rows.defjvp
 def _rows_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
     """Reverse mode joins the slices' cotangents, and they too must be stored first."""
-    return rows(primals[0], axis), tuple(map(once, jnp.unstack(once(tangents[0]), axis=axis)))
+    return rows(primals[0], axis), tuple(map(materialize, jnp.unstack(materialize(tangents[0]), axis=axis)))
 
 
 def normal_cdf(z: Array) -> Array:
     """JAX's `ndtr` also calls erf, which XLA does not vectorise."""
-    return once(lax.erfc(-(0.5**0.5) * z) / 2)
+    return materialize(lax.erfc(-(0.5**0.5) * z) / 2)
 
 
 def log1p(x: Array) -> Array:
@@ -79,11 +79,11 @@ def log1p(x: Array) -> Array:
 @jax.custom_jvp
 def log1mexp(x: Array) -> Array:
     """log(1 - e^x), for x <= 0, with a series for 1 - e^x where that cancels."""
-    power, series = once(jnp.exp(x)), jnp.ones_like(x)
+    power, series = materialize(jnp.exp(x)), jnp.ones_like(x)
     for k in range(9, 1, -1):
         series = 1 + series * (x * (1 / k))
-    rest = once(jnp.where(x > -0.08, -x * series, 1 - power))
-    return once(jnp.log(rest) + ((1 - rest) - power))
+    rest = materialize(jnp.where(x > -0.08, -x * series, 1 - power))
+    return materialize(jnp.log(rest) + ((1 - rest) - power))
 
 
 log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
@@ -92,7 +92,7 @@ log1mexp.defjvps(lambda tangent, value, x: -tangent * jnp.exp(x - value))
 @jax.custom_jvp
 def log1pexp(x: Array) -> Array:
     """log(1 + e^x)."""
-    return once(jnp.maximum(x, 0) + log1p(once(jnp.exp(-jnp.abs(x)))))
+    return materialize(jnp.maximum(x, 0) + log1p(materialize(jnp.exp(-jnp.abs(x)))))
 
 
 log1pexp.defjvps(lambda tangent, value, x: tangent * jnp.exp(x - value))
@@ -114,7 +114,7 @@ def log_sum(terms: Iterable[Array]) -> Array:
 
 @jax.custom_jvp
 def _log_add(x: Array, y: Array) -> Array:
-    return jnp.maximum(x, y) + jnp.log(1 + once(jnp.exp(-jnp.abs(x - y))))
+    return jnp.maximum(x, y) + jnp.log(1 + materialize(jnp.exp(-jnp.abs(x - y))))
 
 
 @_log_add.defjvp

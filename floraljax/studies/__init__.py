@@ -1,13 +1,24 @@
 """Simulation studies, calibration and prior sweeps that can be stopped, resumed and spread over a cluster.
 
-A `study` is checked by `keys`, and cut into `shards`. `launchers` run them: `models` poses each replicate's
-problems, `fitting` samples them and `rows` summarises them. A `folder` stores the shards, from which
+A `study` is checked by `keys`, and cut into `shards`. `launchers` run them: a model's `simulator` makes
+the problems, `fitting` samples them and `rows` summarises them. A `folder` stores the shards, from which
 `recovery`, `calibration` and `sensitivity` make the tables of `results` and its `report`.
 """
 
 from floraljax.studies.forecast import forecast
 from floraljax.studies.launchers import Dask, Local, Slurm
 from floraljax.studies.results import StudyResults, open_study, run_study
+from floraljax.studies.simulator import Simulator
 from floraljax.studies.study import Study
 
-__all__ = ["Dask", "Local", "Slurm", "Study", "StudyResults", "forecast", "open_study", "run_study"]
+__all__ = [
+    "Dask",
+    "Local",
+    "Simulator",
+    "Slurm",
+    "Study",
+    "StudyResults",
+    "forecast",
+    "open_study",
+    "run_study",
+]

@@ -1,78 +1,89 @@
 """What a study found, and what to doubt, in sentences for the terminal and the report."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from floraljax.studies import calibration
+from floraljax.studies import calibration, sensitivity
 from floraljax.studies.study import Study
-from floraljax.tables import counted
-
-if TYPE_CHECKING:
-    from floraljax.studies.results import StudyResults
+from floraljax.tables import counted, listing
 
 MOST = 6
-# What users of each model chiefly estimate, of which the first that a study has is its headline.
-HEADLINES = ("cover_mean", "richness", "occ_Intercept")
+
+type Tables = Mapping[str, pd.DataFrame]
+
+
+class Status(NamedTuple):
+    """Counts of fits, of which the `failed` are among the `done`, and of shards."""
+
+    fits: int
+    done: int
+    failed: int
+    shards: int
+    damaged: int
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.fits
 
 
 def entry_names(table: pd.DataFrame) -> pd.Series:
-    """Parameters with their periods, as in cover_mean[early]."""
+    """Parameters with their periods, as in mean[early]."""
     return table["parameter"] + ("[" + table["period"] + "]").where(table["period"] != "", "")
 
 
-def names(items: Mapping[int, Mapping[str, Any]], alone: str) -> dict[int, str]:
-    """Cells or fits by the settings in which they differ."""
+def names(items: Mapping[int, Mapping[str, Any]], alone: str, bare: Collection[str] = ()) -> dict[int, str]:
+    """Cells or fits by the settings in which they differ. The values of `bare` keys speak for themselves."""
     varied = [key for key in next(iter(items.values())) if len({str(one[key]) for one in items.values()}) > 1]
     return {
-        number: ", ".join(str(one[k]) if k in ("family", "land_use") else f"{k} {one[k]}" for k in varied)
-        or alone
+        number: ", ".join(str(one[key]) if key in bare else f"{key} {one[key]}" for key in varied) or alone
         for number, one in items.items()
     }
 
 
 def cell_names(study: Study) -> dict[int, str]:
-    named = {
-        n: {"true" if key == "family" else key: v for key, v in c.items()} for n, c in study.cells.items()
-    }
+    rival = study.problem_class.rival_label
+    named = {n: {"true" if key == rival else key: v for key, v in c.items()} for n, c in study.cells.items()}
     return names(named, "the design")
 
 
 def fit_names(study: Study) -> dict[int, str]:
-    given = study["fit"].keys() & study.model.RIVALS or study["kind"] == "sensitivity"
-    return names(study.fits(1), study.fits(1)[1].get("family", "the model") if given else "the true model")
+    fits, rival = study.fits(1), study.problem_class.rival_label
+    if study["kind"] == "sensitivity":
+        return names(fits, fits[1].get(rival, "the model"), bare=fits[1])
+    chosen = study["fit"].keys() & study.model.RIVALS
+    return names(fits, fits[1].get(rival, "the model") if chosen else "the true model", bare=[rival])
 
 
-def headline(table: pd.DataFrame) -> pd.DataFrame:
-    present = [
-        name for name in (*HEADLINES, *table["parameter"].unique()) if (table["parameter"] == name).any()
-    ]
-    return table[table["parameter"] == present[0]]
+def headline(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the parameter that leads the report."""
+    present = table["parameter"].unique()
+    first = next(name for name in (*study.model.HEADLINES, *present) if name in present)
+    return table[table["parameter"] == first]
 
 
-def answers(results: StudyResults) -> list[str]:
-    if results.status.done == results.status.failed:
+def answers(study: Study, tables: Tables, status: Status) -> list[str]:
+    if status.done == status.failed:
         return ["No fit has succeeded, so there is nothing to conclude."]
     kinds = {"recovery": _recovery, "calibration": _calibration, "sensitivity": _sensitivity}
-    return list(kinds[results.study["kind"]](results.study, results.tables))
+    return list(kinds[study["kind"]](study, tables))
 
 
-def doubts(results: StudyResults) -> Iterator[str]:
-    fits, done, failed, _, damaged = results.status
+def doubts(tables: Tables, status: Status, foreign: int) -> Iterator[str]:
+    """`foreign` counts the shards with another stamp than the study's."""
+    fits, done, failed, _, damaged = status
     if done < fits:
         yield f"UNFINISHED: {done:,} of {fits:,} fits are done. The command that started it finishes it."
     if damaged:
         yield f"{counted(damaged, 'shard')} failed the checksum, and will be computed again."
-    if foreign := results.foreign_shards:
+    if foreign:
         yield (
             f"MIXED: {counted(foreign, 'shard')} came from another installation than the one that started "
             "the study. Run the study afresh in another folder."
         )
     if failed:
-        first = results.tables["failed"].iloc[0]
+        first = tables["failed"].iloc[0]
         yield (
             f"{failed:,} of {done:,} fits failed. They take no part in the rates, whose rows count them as "
             f"'failed'; failed.csv names them all. The first is fit {first['fit']} of replicate "
@@ -81,19 +92,21 @@ def doubts(results: StudyResults) -> Iterator[str]:
 
 
 def _first(lines: list[str]) -> list[str]:
-    return lines[:MOST] + [f"The tables have {len(lines) - MOST:,} more."] * (len(lines) > MOST)
+    if len(lines) <= MOST:
+        return lines
+    return [*lines[:MOST], f"The tables have {len(lines) - MOST:,} more."]
 
 
 def _span(values: pd.Series) -> str:
     return " to ".join(dict.fromkeys(f"{value:.1%}" for value in (values.min(), values.max())))
 
 
-def _recovery(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    rows, fits = headline(tables["performance"].dropna(subset="coverage")), fit_names(study)
+def _recovery(study: Study, tables: Tables) -> Iterator[str]:
+    rows, fits = headline(study, tables["performance"].dropna(subset="coverage")), fit_names(study)
     right = pd.Series(True, rows.index)
     for key in study.model.RIVALS:
         right &= rows[key] == rows[f"true_{key}"]
-    groups = [("the true model", rows[right])] * bool(right.any())
+    groups = [("the true model", rows[right])] if right.any() else []
     groups += [(f"{fits[fit]} where it is wrong", own) for fit, own in rows[~right].groupby("fit")]
     yield from _first([
         f"Fitting {name}, the 95% intervals of {own['parameter'].iloc[0]} held the truth in "
@@ -108,7 +121,7 @@ def _recovery(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]
         yield f"How often each criterion chose the true model: {', '.join(rates)}."
 
 
-def _calibration(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+def _calibration(study: Study, tables: Tables) -> Iterator[str]:
     table, cells, fits = tables["calibration"], cell_names(study), fit_names(study)
     word = calibration.verdict(table)
     rows = table.assign(entry=entry_names(table))[table["verdict"] == word]
@@ -124,26 +137,27 @@ def _calibration(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[s
         yield f"Calibrated: all {len(table)} rank ECDFs stay in their band. Subtler faults are not ruled out."
 
 
-def _sensitivity(study: Study, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+def _sensitivity(study: Study, tables: Tables) -> Iterator[str]:
     if "conclusions" in tables:
         table, fits = tables["conclusions"], fit_names(study)
         moved = table.assign(entry=entry_names(table))[table["verdict"] == "moves"]
         moved = moved.sort_values("shift", key=abs, ascending=False, kind="stable")
-        moved = moved.sort_values("parameter", key=lambda name: ~name.isin(HEADLINES), kind="stable")
+        moved = moved.sort_values(
+            "parameter", key=lambda name: ~name.isin(study.model.HEADLINES), kind="stable"
+        )
         others = counted(int(table["variants"].max()), "other prior")
         unknown = int((table["verdict"] == "unknown").sum())
-        yield (
-            f"Under {others}, {len(moved)} of {len(table)} estimates move"
-            + f", and {unknown} are unknown as fits failed" * (unknown > 0) + "."
-        )  # fmt: skip
+        failures = f", and {unknown} are unknown as fits failed" if unknown else ""
+        yield f"Under {others}, {len(moved)} of {len(table)} estimates move{failures}."
         yield from _first([
             f"{row.entry} of {fits[row.fit]}: under {row.most_by}, it shifts {row.shift:+.2f} sd and "
             f"the interval is {row.width_ratio:.2f} times as wide."
             for row in moved.itertuples()
         ])  # fmt: skip
-    if "best_family" in tables and "conclusions" in tables:
-        changed = tables["best_family"].query("changed")["land_use"].unique()
-        yield f"Land uses whose best family changes: {', '.join(changed[:MOST]) or 'none'}."
+    if (best := sensitivity.best_table(study)) in tables and "conclusions" in tables:
+        labels = tables[best].query("changed")[sensitivity.data_labels(study)].to_numpy()
+        changed = dict.fromkeys(" / ".join(label) or "these data" for label in labels)
+        yield f"Where the best {study.problem_class.rival_label} changes: {listing(changed) or 'nowhere'}."
     if "power_scaling" in tables and len(
         scaled := tables["power_scaling"].dropna(subset="prior_sensitivity")
     ):

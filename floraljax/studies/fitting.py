@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from floraljax import api
 from floraljax.errors import InputError
 from floraljax.results import Fit
-from floraljax.studies.models import Posed, Refused, Trial
+from floraljax.studies.simulator import Refused, Replicate, Trial
 from floraljax.studies.study import Study
 
 
@@ -18,10 +18,12 @@ class Fitted(NamedTuple):
 
 
 def fit_replicates(study: Study, cell: int, replicates: range) -> tuple[list[Fitted], list[Refused]]:
-    sweep = study["kind"] == "sensitivity"
-    posed = list(_variants(study, replicates) if sweep else study.model.simulate(study, cell, replicates))
-    refused = [one for one in posed if isinstance(one, Refused)]
-    waiting, done = [one for one in posed if isinstance(one, Posed)], []
+    varies_priors = study["kind"] == "sensitivity"
+    planned = list(
+        _variants(study, replicates) if varies_priors else study.simulator(cell).replicates(replicates)
+    )
+    refused = [one for one in planned if isinstance(one, Refused)]
+    waiting, done = [one for one in planned if isinstance(one, Replicate)], []
     while waiting:
         problems = [(one.problem, one.stream) for one in waiting]
         fits = api.fit_together(problems, study["sampling"].get("sampler"), study["seed"], study.effort)
@@ -34,13 +36,13 @@ def fit_replicates(study: Study, cell: int, replicates: range) -> tuple[list[Fit
     return done, refused
 
 
-def _variants(study: Study, replicates: range) -> Iterator[Posed | Refused]:
+def _variants(study: Study, replicates: range) -> Iterator[Replicate | Refused]:
     """All variants share the random numbers of `fit` under the study's seed, which steadies differences."""
     for replicate in replicates:
         trials = [Trial(replicate, number) for number in study.fits(1)]
         try:
-            problem = study.model.with_priors(study.problem, study["variants"][replicate - 1]["priors"])
+            problem = study.problem.with_priors(study["variants"][replicate - 1]["priors"])
         except InputError as error:
             yield from (Refused(trial, str(error)) for trial in trials)
         else:
-            yield Posed(problem, trials, {})
+            yield Replicate(problem, trials, {})

@@ -33,7 +33,7 @@ def forecast(study: Study, out: str | os.PathLike[str] | None = None) -> Forecas
         return Forecast(study.total_fits, 0, 0.0, 0)
     if folder is not None:
         folder.check_stamp(stored)
-    costs = np.array([study.model.cost(study, shard.cell) for shard in todo])
+    costs = np.array([study.cost(shard.cell) for shard in todo])
     counts = np.array([len(shard.replicates) for shard in todo])
     pilots = list(dict.fromkeys([costs.argmin(), costs.argmax()]))
     measured = np.transpose([_per_replicate(study, todo[index]) for index in pilots])

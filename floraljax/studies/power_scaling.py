@@ -7,28 +7,25 @@ of uniform priors, whose bounds a study moves instead.
 from typing import Any
 
 import numpy as np
-from jax import Array
 from scipy.special import softmax
 
-from floraljax import engine
 from floraljax.priors import Beta, Prior, Uniform
 from floraljax.results import Fit
 from floraljax.results.pareto import leave_one_out
-from floraljax.studies.models import StudyModel
 
 COLUMNS = ["prior_sensitivity", "likelihood_sensitivity", "power_pareto_k"]
 POWERS = 0.99, 1.01
 THRESHOLD = 0.05
 
 
-def sensitivities(model: StudyModel, fit: Fit[Any], draws: np.ndarray) -> dict[str, np.ndarray]:
+def sensitivities(fit: Fit[Any], draws: np.ndarray) -> dict[str, np.ndarray]:
     """The `COLUMNS` for each row of `draws`, which are those of `fit`, a single case in one chain."""
     from arviz_stats.base import array_stats
 
-    shaped = [(prior, x) for prior, x in model.prior_draws(fit) if not _is_flat(prior)]
-    logs = {"likelihood": model.log_likelihood(fit)}
+    shaped = [(prior, x) for prior, x in fit.prior_draws() if not _is_flat(prior)]
+    logs = {"likelihood": total_log_likelihood(fit)}
     if shaped:
-        logs["prior"] = np.sum([engine.call(_log_density, None, *pair) for pair in shaped], axis=0)
+        logs["prior"] = np.sum([prior.logpdf(values) for prior, values in shaped], axis=0)
     found = {name: np.full(len(draws), np.nan) for name in COLUMNS}
     for name, log_density in logs.items():
         lower, upper = (softmax(array_stats.power_scale_lw(log_density, power))[None] for power in POWERS)
@@ -40,6 +37,11 @@ def sensitivities(model: StudyModel, fit: Fit[Any], draws: np.ndarray) -> dict[s
     inverse_weights = np.array([(1 - power) * values for values in logs.values() for power in POWERS])
     found["power_pareto_k"][:] = leave_one_out(inverse_weights)[1].max()
     return found
+
+
+def total_log_likelihood(fit: Fit[Any]) -> np.ndarray:
+    """The log-likelihood of all of a single case's data, at each draw."""
+    return np.sum([block.sum(axis=1) for block in fit.log_likelihood_blocks()], axis=0)
 
 
 def diagnosis(prior: float, likelihood: float, pareto_k: float) -> str:
@@ -56,7 +58,3 @@ def diagnosis(prior: float, likelihood: float, pareto_k: float) -> str:
 
 def _is_flat(prior: Prior) -> bool:
     return isinstance(prior, Uniform) or prior == Beta(1.0, 1.0)
-
-
-def _log_density(_: None, prior: Prior, draws: Array) -> Array:
-    return prior.log_density(draws)

@@ -1,21 +1,16 @@
 """A study's report."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from floraljax.report.page import Block, Bullets, Code, Page, Picture, Section, Table
 from floraljax.studies import calibration, figures, findings, sensitivity
+from floraljax.studies.findings import Status, Tables
 from floraljax.studies.folder import DERIVED
 from floraljax.studies.rows import RANKS, SCORED_DRAWS
 from floraljax.studies.study import Study
-
-if TYPE_CHECKING:
-    from floraljax.studies.results import StudyResults
 
 MOST_FIGURES = 8
 CAPTIONS = {
@@ -25,7 +20,6 @@ CAPTIONS = {
     "calibration": "The verdict on each parameter",
     "conclusions": "Which estimates move",
     "sensitivity": "Every estimate under every prior",
-    "best_family": "The family with the lowest LOO under each prior",
     "power_scaling": "Power-scaling of the baseline",
     "failed": "Fits that failed",
 }
@@ -49,30 +43,28 @@ METHODS = {
     ),
 }
 
-type Tables = Mapping[str, pd.DataFrame]
 
-
-def page(results: StudyResults) -> Page:
-    study, tables, status = results.study, results.tables, results.status
+def page(study: Study, tables: Tables, status: Status, doubts: list[str], stamp: Mapping[str, str]) -> Page:
     pictures = {"recovery": _recovery, "calibration": _calibration, "sensitivity": _sensitivity}[
         study["kind"]
     ]
     shown = list(pictures(study, tables)) if status.done > status.failed else []
+    captions = CAPTIONS | {sensitivity.best_table(study): "The model with the lowest LOO under each prior"}
     details = [
         Section(f"{caption} ({name}.csv)", [Table.of(_trimmed(study, tables[name]))], folded=True)
-        for name, caption in CAPTIONS.items()
+        for name, caption in captions.items()
         if len(tables.get(name, ()))
     ]
     stated = {
         key: value for key, value in study.definition.items() if key == "replicates" or key not in DERIVED
     }
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in stated.items()]
-    versions = ", ".join(f"{name} {version}" for name, version in results.stamp.items())
+    versions = ", ".join(f"{name} {version}" for name, version in stamp.items())
     return Page(
         f"{study['kind'].capitalize()} study: {study['model'].replace('_', ' ')}",
         f"{status.done:,} fits, of which {status.failed:,} failed. Seed {study['seed']}.",
-        [Bullets(findings.answers(results)), *shown[:1]],
-        list(findings.doubts(results)),
+        [Bullets(findings.answers(study, tables, status)), *shown[:1]],
+        doubts,
         [*shown[1:], *details],
         [METHODS[study["kind"]], Code("\n".join(lines)), f"The fits were made with {versions}."],
         "" if status.complete else "This study is unfinished. Its figures will change.",
@@ -87,13 +79,18 @@ def _trimmed(study: Study, table: pd.DataFrame) -> pd.DataFrame:
 
 def _recovery(study: Study, tables: Tables) -> Iterator[Block]:
     table = tables["performance"].dropna(subset="coverage")
-    names, main = (findings.cell_names(study), findings.fit_names(study)), findings.headline(table)
+    names, main = (findings.cell_names(study), findings.fit_names(study)), findings.headline(study, table)
     bars = "A row is a cell of the design, and bars reach two Monte Carlo errors each way."
-    bars += f" The first {figures.MOST_ROWS} cells are shown." * (len(study.cells) > figures.MOST_ROWS)
+    if len(study.cells) > figures.MOST_ROWS:
+        bars += f" The first {figures.MOST_ROWS} cells are shown."
     figure = figures.measure(main, "coverage", findings.entry_names(main), *names)
     yield Picture.of(figure, f"How often the 95% interval held the truth. {bars}")
-    if len(study["truth"]["sites"]) > 1:
-        others = findings.names({n: cell | {"sites": 0} for n, cell in study.cells.items()}, "all")
+    if len(study["truth"].get("sites", ())) > 1:
+        others = findings.names(
+            {n: cell | {"sites": 0} for n, cell in study.cells.items()},
+            "all",
+            [study.problem_class.rival_label],
+        )
         series = main["cell"].map(others) + "; fitting " + main["fit"].map(names[1])
         yield Picture.of(figures.fieldwork(main, series), "How much fieldwork a given precision takes.")
     if "selection" in tables:
@@ -106,8 +103,8 @@ def _recovery(study: Study, tables: Tables) -> Iterator[Block]:
         yield Picture.of(
             figures.measure(main, column, findings.entry_names(main), *names), f"{caption} {bars}"
         )
-    # Under the mean margin the mode and sd follow from the rest, and would crowd out the taus.
-    if len(rest := table.drop(main.index).query("parameter not in ('cover_sd', 'cover_mode')")):
+    rest = table.drop(main.index)
+    if len(rest := rest[~rest["parameter"].isin(study.model.DERIVED)]):
         figure = figures.measure(rest, "coverage", findings.entry_names(rest), *names)
         yield Picture.of(figure, f"Coverage of other parameters. {bars}")
 

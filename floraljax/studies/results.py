@@ -14,7 +14,8 @@ from floraljax.errors import InputError
 from floraljax.report import page_path
 from floraljax.results import Fit
 from floraljax.stamp import differences, stamp
-from floraljax.studies import calibration, keys, recovery, rows, sensitivity, shards
+from floraljax.studies import calibration, findings, keys, recovery, rows, sensitivity, shards
+from floraljax.studies.findings import Status
 from floraljax.studies.fitting import fit_replicates
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers import Launcher, Local
@@ -24,20 +25,6 @@ from floraljax.tables import write_csv
 ANALYSES: dict[str, Any] = {"recovery": recovery, "calibration": calibration, "sensitivity": sensitivity}
 FAILED = ["cell", "replicate", "fit", "failure"]
 ESTIMATES = ["truth", "mean", "sd", "median", "lower", "upper"]
-
-
-class Status(NamedTuple):
-    """Counts of fits, of which the `failed` are among the `done`, and of shards."""
-
-    fits: int
-    done: int
-    failed: int
-    shards: int
-    damaged: int
-
-    @property
-    def complete(self) -> bool:
-        return self.done == self.fits
 
 
 class Rerun(NamedTuple):
@@ -66,6 +53,8 @@ def run_study(
         )
     study = study if isinstance(study, Study) else Study.read(study)
     outputs = [f"{name}.csv" for name in (*ANALYSES[study["kind"]].TABLES, "failed")]
+    if study["kind"] == "sensitivity":
+        outputs.append(f"{sensitivity.best_table(study)}.csv")
     folder = Folder.claim(out, study, [*outputs, "report.html", "definition"])
     stored, damaged = folder.inventory()
     folder.tidy(damaged)
@@ -124,6 +113,16 @@ class StudyResults:
         """How many shards have another stamp than the study, as when they were copied in."""
         return len(self._folder.foreign(self._inventory.stored))
 
+    @property
+    def answers(self) -> list[str]:
+        """What the study found, in sentences."""
+        return findings.answers(self.study, self.tables, self.status)
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why those findings may not hold."""
+        return list(findings.doubts(self.tables, self.status, self.foreign_shards))
+
     def estimates(self, cell: int | None = None) -> pd.DataFrame:
         """A row per replicate, fit, parameter and period, of one cell or all. It is all held in memory."""
         if cell is not None:
@@ -173,5 +172,5 @@ class StudyResults:
         from floraljax.studies.report import page
 
         target = self.path / "report.html" if path is None else page_path(path, overwrite)
-        page(self).write(target)
+        page(self.study, self.tables, self.status, self.doubts, self.stamp).write(target)
         return target

@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from floraljax import engine
-from floraljax.contracts import Case, Outcome
-from floraljax.engine.sampling import random_words
+from floraljax.contracts import Outcome
 from floraljax.results import Fit
+from floraljax.results.entries import entries, entry_checks, entry_draws, summarised
 from floraljax.results.summary import CHECKS, STATISTICS, describe
 from floraljax.studies import power_scaling
 from floraljax.studies.fitting import Fitted, fit_replicates
-from floraljax.studies.keys import shown
-from floraljax.studies.models import Trial
+from floraljax.studies.simulator import Trial, row_key
 from floraljax.studies.study import Study
 
 CRITERIA = ["dic", "waic1", "waic2", "loo"]
@@ -43,7 +42,7 @@ def compute(study: Study, cell: int, replicates: range) -> pa.Table:
     singles = [
         Fitted(fit, [trial]) for fits, trials in fitted for fit, trial in zip(fits, trials, strict=True)
     ]
-    for part in engine.spread(lambda one: list(_rows(study, cell, one, compared)), singles):
+    for part in engine.parallel_map(lambda one: list(_rows(study, cell, one, compared)), singles):
         rows += part
     return pa.Table.from_pylist(sorted(rows, key=lambda row: (row["replicate"], row["fit"])), SCHEMA)
 
@@ -72,30 +71,25 @@ def _place(cell: int, trial: Trial) -> Row:
 
 def _rows(study: Study, cell: int, fitted: Fitted, compared: bool) -> Iterator[Row]:
     fit, (trial,) = fitted
-    entries, draws, checks = _series(fit.cases[0], fit.outcomes[0])
-    truth = np.array([trial.truth.values.get(entry, np.nan) for entry in entries])
+    variables = summarised(fit.cases[0])
+    row_keys, checks = list(map(row_key, entries(variables))), entry_checks(fit.outcomes[0], variables)
+    draws = entry_draws(fit.outcomes[0], variables).reshape(len(row_keys), -1).astype(float)
+    truth = np.array([trial.truth.values.get(key, np.nan) for key in row_keys])
     columns = dict(zip(["truth", *STATISTICS, *CHECKS], [truth, *describe(draws.T), *checks], strict=True))
     shared = _place(cell, trial) | {"failure": "" if fit.converged else _failure(fit.outcomes[0], checks)}
     if fit.converged and compared:
-        shared |= study.model.criteria(thinned(fit, SCORED_DRAWS))[0]
+        (scores,) = thinned(fit, SCORED_DRAWS).scores()
+        shared |= scores.criteria() | {"pareto_k": scores.pareto_k.max()}
     if fit.converged and study.definition.get("power_scaling") and trial.replicate == 1:
         some = draws[:, _spaced(draws.shape[1], SCALED_DRAWS)]
-        columns |= power_scaling.sensitivities(study.model, thinned(fit, SCALED_DRAWS), some)
+        columns |= power_scaling.sensitivities(thinned(fit, SCALED_DRAWS), some)
     if study["keep_draws"]:
         columns["draws"] = draws[:, _spaced(draws.shape[1], study["keep_draws"])]
     if fit.converged and study["kind"] == "calibration":
         *columns["rank"], last = _ranks(study, cell, fitted, draws, truth)
         yield shared | {"parameter": "log_likelihood", "period": "", "rank": last}
-    for index, (parameter, period) in enumerate(entries):
+    for index, (parameter, period) in enumerate(row_keys):
         yield shared | {"parameter": parameter, "period": period} | {k: v[index] for k, v in columns.items()}
-
-
-def _series(case: Case, outcome: Outcome) -> tuple[list[tuple[str, str]], np.ndarray, np.ndarray]:
-    """The summarised parameters and periods, their draws as (entry, draw), and their checks as (3, entry)."""
-    variables, size = [one for one in case.variables if one.summarised], outcome.stats["diverging"].size
-    entries = [(one.name, period) for one in variables for period in one.coords.get("period", [""])]
-    draws = np.concatenate([outcome.draws[one.name].reshape(size, -1).T for one in variables], dtype=float)
-    return entries, draws, np.concatenate([outcome.checks[one.name].reshape(3, -1) for one in variables], 1)
 
 
 def _failure(outcome: Outcome, checks: np.ndarray) -> str:
@@ -112,8 +106,9 @@ def _ranks(study: Study, cell: int, fitted: Fitted, draws: np.ndarray, truth: np
     """
     fit, (trial,) = fitted
     values = np.column_stack([draws[:, _spaced(draws.shape[1], RANKS - 1)], truth])
-    values = np.vstack([values, study.model.log_likelihood(thinned(fit, RANKS - 1), trial.truth)])
-    label = {"cell": shown(study.cells[cell]), "replicate": str(trial.replicate)}
-    random = np.random.default_rng(random_words(study["seed"], label, "ties"))
+    simulator, few = study.simulator(cell), thinned(fit, RANKS - 1)
+    log_likelihood = [*power_scaling.total_log_likelihood(few), simulator.log_likelihood_at(few, trial.truth)]
+    values = np.vstack([values, log_likelihood])
+    random = simulator.rng(trial.replicate, "ties")
     below, tied = ((compare(values[:, :-1], values[:, -1:])).sum(axis=1) for compare in (np.less, np.equal))
     return np.where(np.isnan(values[:, -1]), np.nan, below + random.integers(tied + 1))

@@ -10,11 +10,11 @@ from floraljax.studies import power_scaling
 from floraljax.studies.recovery import ENTRY
 from floraljax.studies.study import Study
 
-TABLES = ("sensitivity", "conclusions", "best_family", "power_scaling")
+TABLES = ("sensitivity", "conclusions", "power_scaling")
 # An estimate has moved if its median shifts by this many baseline sds, or its interval's width changes by
 # this factor. At an ESS of 400, either is over five Monte Carlo standard errors of a normal posterior.
 SHIFT, STRETCH = 0.5, 1.5
-# Families closer than this in LOO can change places on Monte Carlo noise alone.
+# Models closer than this in LOO can change places on Monte Carlo noise alone.
 LEAD = 2
 
 
@@ -32,7 +32,7 @@ def tables(study: Study, blocks: Iterable[tuple[int, pd.DataFrame]]) -> dict[str
     if len(others := compared[compared["replicate"] > 1]):
         found["conclusions"] = _conclusions(others, labels)
     if study.rivals(1):
-        found["best_family"] = _best(rows.drop_duplicates(["replicate", "fit"]))
+        found[best_table(study)] = _best(study, rows.drop_duplicates(["replicate", "fit"]))
     if len(scaled := rows.loc[rows["power_pareto_k"].notna(), [*labels, *power_scaling.COLUMNS]]):
         words = [power_scaling.diagnosis(*row) for row in scaled[power_scaling.COLUMNS].to_numpy()]
         found["power_scaling"] = scaled.assign(diagnosis=words).reset_index(drop=True)
@@ -73,15 +73,27 @@ def _conclusions(rows: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
     return table[shown].rename(columns={"change": "most_by"})
 
 
-def _best(fits: pd.DataFrame) -> pd.DataFrame:
-    """The family with the lowest LOO of those that converged, and its `lead` over the baseline's choice."""
+def best_table(study: Study) -> str:
+    """The name of the table of the best model under each prior, after the label that tells rivals apart."""
+    return f"best_{study.problem_class.rival_label}"
+
+
+def data_labels(study: Study) -> list[str]:
+    """The labels that tell one set of data from another."""
+    return [key for key in study.fits(1)[1] if key != study.problem_class.rival_label]
+
+
+def _best(study: Study, fits: pd.DataFrame) -> pd.DataFrame:
+    """The model with the lowest LOO of those that converged, and its `lead` over the baseline's choice."""
+    rival, groups = study.problem_class.rival_label, ["replicate", "change", *data_labels(study)]
     rows, baseline = [], {}
-    for (replicate, change, use), own in fits.groupby(["replicate", "change", "land_use"], sort=False):
-        loo = own.set_index("family")["loo"].dropna()
-        family = loo.idxmin() if len(loo) else None
+    for group, own in fits.groupby(groups, sort=False):
+        replicate, data = group[0], group[2:]
+        loo = own.set_index(rival)["loo"].dropna()
+        best = loo.idxmin() if len(loo) else None
         if replicate == 1:
-            baseline[use] = family
-        lead = loo.get(baseline.get(use), np.nan) - loo.min()
-        rows.append((replicate, change, use, family, lead, len(own) - len(loo)))
-    table = pd.DataFrame(rows, columns=["replicate", "change", "land_use", "family", "lead", "failed"])
+            baseline[data] = best
+        lead = loo.get(baseline.get(data), np.nan) - loo.min()
+        rows.append((*group, best, lead, len(own) - len(loo)))
+    table = pd.DataFrame(rows, columns=[*groups, rival, "lead", "failed"])
     return table.assign(changed=(table["lead"] > LEAD).astype("boolean").where(table["lead"].notna()))

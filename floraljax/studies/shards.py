@@ -90,7 +90,7 @@ def cut(study: Study, runs: Sequence[Shard], workers: int, gpu: bool) -> list[Sh
     share = sum(len(run.replicates) for run in runs) / (max(workers, 1) * (1 if gpu else SHARDS_PER_WORKER))
     shards = []
     for cell, first, last in runs:
-        room = (GPU_WORK if gpu else CPU_WORK) / (study.model.cost(study, cell) * study.fits_per_replicate)
+        room = (GPU_WORK if gpu else CPU_WORK) / (study.cost(cell) * study.fits_per_replicate)
         size = 2 ** (int(max(min(room, share), 1)).bit_length() - 1)
         starts = range(first - (first - 1) % size, last + 1, size)
         shards += [Shard(cell, max(start, first), min(start + size - 1, last)) for start in starts]

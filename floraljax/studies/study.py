@@ -9,17 +9,19 @@ import tomllib
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import pandas as pd
 
-from floraljax import samplers
+from floraljax import registry, samplers
 from floraljax.contracts import Problem
 from floraljax.engine.sampling import EFFORT_LIMITS, plan_for
 from floraljax.errors import InputError, check_choice, checked_path
 from floraljax.priors import Prior
-from floraljax.studies import keys, models, variants
+from floraljax.studies import keys, variants
 from floraljax.studies.keys import NUMBER, Key
+from floraljax.studies.simulator import Simulator
 
 COMMON_KEYS = ("kind", "model", "seed", "keep_draws", "fit", "priors", "sampling")
 KINDS = {
@@ -76,9 +78,25 @@ class Study:
     def __repr__(self) -> str:
         return f"<Study: {self['kind']} of {self['model']}, {self.total_fits:,} fits>"
 
-    @property
-    def model(self) -> models.StudyModel:
-        return models.get(self["model"])
+    @cached_property
+    def model(self) -> type[Simulator]:
+        name = registry.spec(self["model"]).simulator
+        if name is None:
+            raise InputError(f"The model {self['model']!r} has no studies.")
+        return resolve_name(name)
+
+    @cached_property
+    def problem_class(self) -> type[Problem]:
+        return resolve_name(registry.spec(self["model"]).problem)
+
+    def simulator(self, cell: int) -> Simulator:
+        return self.model(self["kind"], self["seed"], self.cells[cell], self.fits(cell))
+
+    def cost(self, cell: int) -> float:
+        """Roughly what one fit of a cell takes. See `Simulator.cost`."""
+        if self["kind"] == "sensitivity":
+            return self.model.cost_of(self.problem)
+        return self.simulator(cell).cost()
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -93,7 +111,7 @@ class Study:
     def problem(self) -> Problem:
         """The user's own problem, in a sensitivity study."""
         assert self.survey is not None
-        return self.model.restore(*self.survey)
+        return self.problem_class.restore(*self.survey)
 
     @cached_property
     def fits_per_replicate(self) -> int:
@@ -118,8 +136,9 @@ class Study:
     def rivals(self, cell: int) -> list[list[int]]:
         """The sets of fits among which a criterion chooses: those that differ in their structure alone."""
         groups: dict[str, list[int]] = {}
+        structure = [self.problem_class.rival_label] if self["kind"] == "sensitivity" else self.model.RIVALS
         for number, fit in self.fits(cell).items():
-            rest = {key: value for key, value in fit.items() if key not in self.model.RIVALS}
+            rest = {key: value for key, value in fit.items() if key not in structure}
             groups.setdefault(keys.shown(rest), []).append(number)
         return [group for group in groups.values() if len(group) > 1]
 
@@ -149,13 +168,13 @@ class Study:
                 raise InputError(f"A {kind} study has no use for {key}. Remove it.")
         self.definition = {
             "kind": kind,
-            "model": given.get("model", getattr(given.get("data"), "kind", "floral_cover")),
+            "model": given.get("model", getattr(given.get("data"), "kind", next(iter(registry.MODELS)))),
             "seed": keys.whole("seed", given.get("seed", 0), 0, 2**63 - 1),
             "keep_draws": keys.whole("keep_draws", given.get("keep_draws", 0), 0, 100_000),
             "priors": _priors(given.get("priors")),
             "sampling": _sampling(given.get("sampling")),
         }
-        check_choice("model", self["model"], models.MODELS)
+        check_choice("model", self["model"], registry.MODELS)
         problem = self._define_sweep(given, base) if kind == "sensitivity" else self._define_design(given)
         sampler = samplers.resolve(self["sampling"].get("sampler", problem.default_sampler))
         plan_for(sampler, max(case.model.dim for case in problem.cases), self.effort)
@@ -163,7 +182,7 @@ class Study:
     def _define_design(self, given: dict[str, Any]) -> Problem:
         if "replicates" not in given:
             raise InputError("Say how many data sets to simulate in each cell, as in replicates = 200.")
-        truth, fit = self.model.design(self["kind"], given.get("truth"), given.get("fit"))
+        truth, fit = self.model.sections(self["kind"], given.get("truth"), given.get("fit"))
         replicates = keys.whole("replicates", given["replicates"], 1, MAX_REPLICATES)
         self.definition |= {"replicates": replicates, "truth": truth, "fit": fit}
         if self.total_fits > MAX_FITS:
@@ -178,11 +197,13 @@ class Study:
         faults = []
         for cell in self.cells:
             try:
-                problem = self.model.check(self, cell)
+                problem = self.simulator(cell).check()
             except InputError as error:
                 faults.append(f"{self.describe(cell).replace('cell', 'Cell', 1)} is impossible: {error}")
+        if len(faults) > 5:
+            faults[5:] = [f"So are {len(faults) - 5} more."]
         if faults:
-            raise InputError("\n".join(faults[:5] + [f"So are {len(faults) - 5} more."] * (len(faults) > 5)))
+            raise InputError("\n".join(faults))
         return problem
 
     def _define_sweep(self, given: dict[str, Any], base: Path) -> Problem:
@@ -197,7 +218,7 @@ class Study:
         content = json.dumps([settings, {name: table.to_csv() for name, table in tables.items()}])
         factors = _factors(given.get("bounds", variants.DEFAULT_FACTORS))
         power = Key((bool,), "true or false").checked("power_scaling", given.get("power_scaling", True))
-        found = variants.listed(self.model, self.problem, self["priors"], factors)
+        found = variants.listed(self.problem, self["priors"], factors)
         if len(found) == 1 and not power:
             raise InputError(
                 "Nothing varies in this study. List two or more priors for a name under [priors]."

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import floraljax as fj
-from floraljax.analysis.floral import scores
+from floraljax.models.floral.answers import scores
 
 FAMILIES = ["independence", "clayton"]
 FIRST = ["land_use", "family", "dic", "p_dic", "waic1", "p_waic1", "waic2", "p_waic2"]
@@ -118,15 +118,13 @@ def test_a_fit_that_did_not_converge_takes_no_part(fit):
 def test_the_averaged_sd_of_cover_is_the_weighted_mixture(fit):
     keys, cover = ["land_use", "parameter", "period"], fit.averaged()
     rows = (
-        fit.summary()
-        .merge(fit.compare()[["land_use", "family", "weight"]])
-        .query("parameter == 'cover_sd'")
+        fit.summary().merge(fit.compare()[["land_use", "family", "weight"]]).query("parameter == 'cover_sd'")
     )
     moments = rows.assign(
         first=rows.weight * rows["mean"], second=rows.weight * (rows["mean"] ** 2 + rows.sd**2)
     )
     right = moments.groupby(keys)[["first", "second"]].sum().reset_index().merge(cover)
-    assert len(right) == 6
+    assert len(right) == 8
     np.testing.assert_allclose(right["mean"], right["first"], rtol=0.005)
     np.testing.assert_allclose(right["sd"], np.sqrt(right["second"] - right["first"] ** 2), rtol=0.04)
     assert list(cover.query("land_use == 'bare'")["median"]) == [0, 0]

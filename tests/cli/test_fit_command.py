@@ -5,9 +5,10 @@ import pytest
 from click.testing import CliRunner
 
 import floraljax as fj
-from floraljax.analysis.floral.fit import FloralFit
-from floraljax.cli import common, main
-from floraljax.cli.common import run_fit
+from floraljax.cli import main
+from floraljax.models.floral.fit import FloralFit
+from floraljax.terminal import common
+from floraljax.terminal.common import run_fit
 
 FAMILIES = "--family independence,clayton --no-report"
 CRITERIA = ["land_use", "family", "dic", "p_dic", "waic1", "p_waic1", "waic2", "p_waic2"]
@@ -104,7 +105,7 @@ def test_the_table_stars_the_families_that_best_cannot_tell_apart(folder):
         "fit visits.csv --family clayton,independence --no-report --prior tau_within=uniform(0,0.001)"
     )
     (best,) = fj.load(folder / "visits-fit" / "fit.nc").best().itertuples()
-    assert output.splitlines()[1].split()[2] == best.family + "*" * (not best.distinct)
+    assert output.splitlines()[1].split()[-1] == best.family + "*" * (not best.distinct)
 
 
 def test_an_unconverged_fit_is_written_marked_and_exits_with_3(folder):

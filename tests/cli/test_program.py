@@ -10,7 +10,8 @@ import pytest
 # A command that is stuck in compiled code, where Python runs no signal handler, with a file half-written.
 STUCK = """
 import hashlib, signal, sys, time
-from floraljax.cli import interrupts, main
+from floraljax.terminal import interrupts
+from floraljax.cli import main
 from floraljax.files import replacing
 
 @main.command()

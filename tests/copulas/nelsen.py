@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floraljax.copulas.arithmetic import decay, log1pexp, loglog, power, xp
-from floraljax.copulas.family import Family, Psi
-from floraljax.copulas.tabulated import inverse_of
+from floraljax.copulas.archimedean.family import Family, Psi
+from floraljax.copulas.archimedean.tabulated import inverse_of
+from floraljax.special.arithmetic import decay, log1pexp, loglog, power, xp
 from floraljax.special.logspace import Tails
 
 

@@ -8,8 +8,8 @@ from scipy import stats
 
 import floraljax as fj
 from floraljax import copulas
+from floraljax.copulas.archimedean.sampling import NOISE, draw
 from floraljax.copulas.registry import DEPENDENT
-from floraljax.copulas.sampling import NOISE, draw
 from tests.floral.sites import GENERATORS
 
 GROUPS = (4, 1, 3)

@@ -152,7 +152,7 @@ def test_cases_spread_over_several_devices_give_the_same_draws():
 import jax, floraljax as fj
 from floraljax import engine
 from floraljax.engine.programs import current_device
-print(len(set(engine.spread(lambda _: current_device().id, range(6)))))
+print(len(set(engine.parallel_map(lambda _: current_device().id, range(6)))))
 import pandas as pd
 table = pd.concat([fj.simulate("independence", land_use=name) for name in "abc"])
 print(fj.fit(fj.floral_cover(table, "independence")).summary()["mean"].round(8).tolist())

@@ -10,8 +10,8 @@ from scipy import special, stats
 
 import floraljax as fj
 from floraljax import engine
-from floraljax.analysis.floral import scores
 from floraljax.models.floral import corners, pointwise
+from floraljax.models.floral.answers import scores
 from tests.floral.sites import brute_force, by_corners
 from tests.floral.test_likelihood import CLASS, EVERY, FULL, HARD, MISSING, ZERO, truth
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import floraljax as fj
-from floraljax.datasets import simulated_visits
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.demo import simulated_visits
+from floraljax.models.floral.reading import read_survey
 from floraljax.samplers.metropolis import Metropolis
 
 pytestmark = pytest.mark.filterwarnings("error::floraljax.ConvergenceWarning")
@@ -237,13 +237,13 @@ def test_a_case_that_the_default_sampler_fails_gets_the_spare_one(survey, fit, m
     fj.fit(problem).save(tmp_path / "fit.nc")
     found = fj.load(tmp_path / "fit.nc")
     assert found.converged
-    assert found.spared == ["meadow / independence"]
+    assert found.used_fallback == ["meadow / independence"]
     assert "are from the componentwise sampler" in found.notes[0]
     right = row(fit.sel(family="independence"), "cover_mean")
     assert row(found, "cover_mean")["mean"] == pytest.approx(right["mean"], abs=0.1 * right["sd"])
     for chosen in {"sampler": "metropolis"}, {"chains": 16}:
         with pytest.warns(fj.ConvergenceWarning):
-            assert not fj.fit(problem, **chosen).spared
+            assert not fj.fit(problem, **chosen).used_fallback
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_simulated_cover_has_its_margins_and_taus():
 def test_the_demos_survey_is_the_simulators():
     from importlib.resources import files
 
-    shipped = read_survey(files("floraljax.datasets") / "simulated_visits.csv").visits
+    shipped = read_survey(files("floraljax.models.floral.demo") / "simulated_visits.csv").visits
     pd.testing.assert_frame_equal(shipped, read_survey(simulated_visits()).visits, atol=1.1e-6)
 
 

@@ -9,10 +9,10 @@ from click.testing import CliRunner
 from scipy import special, stats
 
 import floraljax as fj
-from floraljax.analysis.floral import mean_cover
-from floraljax.analysis.floral.sample import Sample
 from floraljax.cli import main
 from floraljax.models.floral import margins
+from floraljax.models.floral.answers import mean_cover
+from floraljax.models.floral.answers.sample import Sample
 from floraljax.priors import parse
 from tests.outputs.known import survey
 

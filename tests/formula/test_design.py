@@ -7,7 +7,7 @@ import pytest
 from scipy.interpolate import BSpline, CubicSpline
 
 from floraljax.errors import InputError
-from floraljax.formula import Encoder, Factor, Frame, natural_order, parse
+from floraljax.regression.formula import Encoder, Factor, Frame, natural_order, parse
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.formula import parse
+from floraljax.regression.formula import parse
 
 # As typed, and as results name them.
 VARIABLES = {"a": "a", "b": "b", "v0": "v0", "w1": "w1", "höhe.2": "höhe.2", "`x + (y|z)`": "x + (y|z)"}

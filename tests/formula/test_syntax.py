@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.formula import Encoder, Factor, Frame, parse
+from floraljax.regression.formula import Encoder, Factor, Frame, parse
 
 
 def spelled(terms):

@@ -10,9 +10,9 @@ import pytest
 from scipy import special, stats
 
 import floraljax as fj
-from floraljax.analysis.occupancy import checks, community
-from floraljax.analysis.occupancy.posterior import Posterior
 from floraljax.models.occupancy import likelihood
+from floraljax.models.occupancy.answers import checks, community
+from floraljax.models.occupancy.answers.posterior import Posterior
 from floraljax.models.occupancy.parameters import Covariance, reported
 from floraljax.models.occupancy.problem import Occupancy
 from tests.occupancy.enumeration import SIGHTINGS, SITES, VISITS, enumerate_community, histories

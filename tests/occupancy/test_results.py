@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from scipy.special import expit
 
 import floraljax as fj
-from floraljax.analysis.occupancy import checks
 from floraljax.cli import main
+from floraljax.models.occupancy.answers import checks
 
 FORMULAS = {
     "occupancy": "~ scale(elev) + (1 | species)",

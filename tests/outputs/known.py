@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 
 import floraljax as fj
-from floraljax.analysis.floral.fit import FloralFit
 from floraljax.contracts import Outcome
+from floraljax.models.floral.fit import FloralFit
 
 PERIODS = ("early", "late")
 SETTINGS = {"sampler": "metropolis", "seed": 0, "effort": {}, "versions": {"floraljax": "1", "jax": "1"}}

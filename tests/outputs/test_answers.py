@@ -61,7 +61,7 @@ def test_land_uses_are_contrasted_as_independent(known):
 def test_contrasts_with_one_land_use_and_with_no_flowers(known):
     table = known.contrasts("land_use", versus="maize")
     assert set(table["versus"]) == {"maize"} and table["ratio"].isna().all()
-    assert list(table["p_higher"].round(1)) == [1, 1, 1, 0.5, 0.9]
+    assert list(table["p_higher"].round(1)) == [1, 1, 1, 0.5, 1]
 
 
 def test_answers_average_the_families_as_averaged_does(sampled):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from floraljax.analysis.floral.concordance import Concordance
+from floraljax.models.floral.answers.concordance import Concordance
 from tests.outputs.known import known_fit, survey
 
 TRUTH = {"mean": (0.05, 0.02), "spread": 0}

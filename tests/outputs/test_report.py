@@ -8,7 +8,7 @@ import pytest
 from lxml import html
 
 import floraljax as fj
-from floraljax.analysis.floral.wording import cover_texts
+from floraljax.models.floral.answers.wording import cover_texts
 from floraljax.report.page import Page, Table
 from tests.outputs.known import failing, known_fit, survey
 

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ def y():
 
 def test_criteria_match_their_closed_forms(y):
     n, at_mean = len(y), stats.norm.logpdf(y, y.mean()).sum()
-    found = score(normal_model(y, draws=100_000)).criteria(at_mean)
+    found = replace(score(normal_model(y, draws=100_000)), at_estimate=at_mean).criteria()
     lppd = stats.norm.logpdf(y, y.mean(), np.sqrt(1 + 1 / n)).sum()
     loo = stats.norm.logpdf(y, (y.sum() - y) / (n - 1), np.sqrt(1 + 1 / (n - 1)))
     p_waic1, p_waic2 = 2 * (lppd - at_mean + 0.5), y.var() + 0.5 / n
@@ -52,8 +53,10 @@ def test_an_outlier_is_doubtful_and_a_refit_gives_its_exact_score(y):
 
 def test_blocks_and_counts_stand_for_repeated_units(y):
     counts, values = np.arange(len(y)) % 3 + 1, normal_model(y)
-    whole = score(values.repeat(counts, axis=1)).criteria(-50)
-    assert score(iter(np.array_split(values, 7, axis=1)), counts).criteria(-50) == pytest.approx(whole)
+    whole = replace(score(values.repeat(counts, axis=1)), at_estimate=-50).criteria()
+    assert replace(
+        score(iter(np.array_split(values, 7, axis=1)), counts), at_estimate=-50
+    ).criteria() == pytest.approx(whole)
 
 
 def test_memory_does_not_grow_with_the_units(y):

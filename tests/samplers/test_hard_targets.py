@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from floraljax import engine, priors
-from floraljax.contracts import TEAMS, Case, Clock, Guess, Variable
+from floraljax.contracts import CHAIN_GROUP_AXIS, Case, Clock, Guess, Variable
 from floraljax.samplers import resolve
 from floraljax.samplers.nuts import NUTS
 from floraljax.samplers.pooled import Point, each_chain
@@ -62,13 +62,13 @@ def test_nuts_adapts_only_in_warmup_and_is_warier_the_second_time():
         return Toy().log_density(position, case.data)
 
     window = jax.jit(lambda state, step: sampler.advance(key, density, state, Clock(step, 50), 25))
-    teams = jax.jit(jax.vmap(sampler.adapt, None, axis_name=TEAMS, axis_size=1))
+    teams = jax.jit(jax.vmap(sampler.adapt, None, axis_name=CHAIN_GROUP_AXIS, axis_size=1))
 
     def advance(state, step):
         state, trace = window(state, step)
         if step >= 50:
             return state
-        return jax.tree.map(lambda leaf: leaf[0], teams(state, trace.lesson, Clock(step, 50)))
+        return jax.tree.map(lambda leaf: leaf[0], teams(state, trace.adaptation_stats, Clock(step, 50)))
 
     states = [jax.jit(lambda: sampler.init(key, density, case.guess, 8))()]
     for step in (0, 25, 50, 0):

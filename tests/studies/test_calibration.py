@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import floraljax as fj
+from floraljax.models.floral.from_priors import from_priors
 from floraljax.studies import Study, bands, calibration
-from floraljax.studies.models.floral_surveys import from_priors
 
 PRIORS = {
     "cover_mean": "logit_normal(-2, 0.4)",
@@ -52,7 +52,7 @@ def test_the_verdict_names_the_fault(truths, failed, verdict, reason):
 @pytest.mark.parametrize(("triangle", "means"), [(False, (1 / 2, 1 / 4)), (True, (2 / 3, 1 / 3))])
 def test_truths_follow_the_prior_of_the_taus(triangle, means):
     study = Study(kind="calibration", replicates=1, fit={"margin": "mode", "triangle": triangle})
-    problem, random = study.model.check(study, 1), np.random.default_rng(2)
+    problem, random = study.simulator(1).check(), np.random.default_rng(2)
     draws = [from_priors(problem, random) for _ in range(1500)]
     assert np.mean([(one.tau_within[0], one.tau_between) for one in draws], 0) == pytest.approx(
         means, abs=0.02

@@ -5,9 +5,9 @@ import pytest
 
 import floraljax as fj
 from floraljax.contracts import Outcome
+from floraljax.models.occupancy import study as occupancy
 from floraljax.models.occupancy.parameters import reported, take_apart
 from floraljax.studies import Study, calibration
-from floraljax.studies.models import occupancy
 from tests.studies import small
 
 CALIBRATION = small.EXAMPLES / "occupancy-calibration.toml"

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 import floraljax as fj
+from floraljax.models.floral.study.fieldwork import Fieldwork
 from floraljax.samplers.metropolis import Metropolis
 from floraljax.studies import folder, recovery
-from floraljax.studies.models import Posed
-from floraljax.studies.models.floral_surveys import Fieldwork
+from floraljax.studies.simulator import Replicate
 from tests.studies import small
 
 
@@ -101,9 +101,9 @@ def test_a_refusal_spares_the_other_fits_of_its_shard():
     """A survival family takes at most eight zeros at a site."""
     truth = {"visits": [[5, 5]], "limit": 0.02, "cover_mean": 0.04, "family": "independence", "sites": 8}
     study = small.study(truth | {"concentration": 12}, fit={"family": ["joe", "survival_joe"]})
-    posed = list(study.model.simulate(study, 1, range(1, 65)))
-    refused = [one.trial[:2] for one in posed if not isinstance(one, Posed)]
-    fitted = [trial[:2] for one in posed if isinstance(one, Posed) for trial in one.trials]
+    posed = list(study.simulator(1).replicates(range(1, 65)))
+    refused = [one.trial[:2] for one in posed if not isinstance(one, Replicate)]
+    fitted = [trial[:2] for one in posed if isinstance(one, Replicate) for trial in one.trials]
     assert 0 < len(refused) < 32
     assert {fit for _, fit in refused} == {2}
     assert sorted(refused + fitted) == [(replicate, fit) for replicate in range(1, 65) for fit in (1, 2)]
@@ -134,7 +134,7 @@ def test_tables_do_not_depend_on_the_size_of_a_block(finished, monkeypatch):
 
 def test_visits_are_missed_and_censored_as_designed():
     study = small.study({"missing": 0.25, "limit": 0.02})
-    (posed,) = study.model.simulate(study, 1, range(1, 129))
+    (posed,) = study.simulator(1).replicates(range(1, 129))
     late = posed.problem.survey.visits.query("period == 'late'")
     assert (late["kind"] == "missing").mean() == pytest.approx(0.25, abs=0.02)
     assert (late["kind"] == "zero").mean() == pytest.approx(0.75 * stats.beta.cdf(0.02, 2, 48), abs=0.02)

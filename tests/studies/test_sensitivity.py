@@ -134,14 +134,14 @@ def test_the_paper_s_bounds_are_moved_unasked(survey):
         ("concentration ~ uniform(2, 101)", ["uniform(2, 101)"] * 2),
         ("concentration ~ uniform(2, 398)", ["uniform(2, 398)"] * 2),
     ]
-    problem = study.model.with_priors(study.problem, study["variants"][2]["priors"])
+    problem = study.problem.with_priors(study["variants"][2]["priors"])
     assert [one.prior.upper for one in problem.coordinates(problem.cases[0])[:2]] == [0.4, 1]
 
 
 def test_a_listed_prior_beats_the_problem_s_own_narrower_name(survey):
     problem = fj.floral_cover(survey, "joe", priors={"concentration[late]": "gamma(2, 1)"})
     study = Study(kind="sensitivity", data=problem, priors={"concentration": ["default", "gamma(9, 1)"]})
-    varied = study.model.with_priors(study.problem, study["variants"][1]["priors"])
+    varied = study.problem.with_priors(study["variants"][1]["priors"])
     assert {str(one.prior) for one in varied.coordinates(varied.cases[0])[2:4]} == {"gamma(9, 1)"}
 
 

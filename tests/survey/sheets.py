@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 
 
 def sheet(text):

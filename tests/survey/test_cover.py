@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey.classes import SCALES
+from floraljax.models.floral.reading.classes import SCALES
 from tests.survey.sheets import covers, sheet
 
 

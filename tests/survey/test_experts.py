@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_experts
+from floraljax.models.floral.reading import read_experts
 from tests.survey.sheets import sheet
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import Survey, read_survey
+from floraljax.models.floral.reading import Survey, read_survey
 from floraljax.tables import write_csv
 from tests.survey.sheets import column, survey
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 
 
 def trial(seed=0, sites=16, early=1.0, late=1.0, zeros=0.0):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 from tests.survey.sheets import column, survey
 
 QUADRATS = "site,period,visit,quadrat,species,cover_pct | a,e,1,1,Poa,10 | a,e,1,1,Geum,20 | a,e,1,2,Poa,6"

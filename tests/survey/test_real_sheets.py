@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floraljax.cli.sheet_options import chosen, sheet_options
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import SheetOptions, read_survey
+from floraljax.models.floral.command.sheet_options import chosen, sheet_options
+from floraljax.models.floral.reading import SheetOptions, read_survey
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "your-survey.md").read_text(encoding="utf-8")
 

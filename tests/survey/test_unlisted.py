@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 from tests.survey.sheets import column, survey
 
 NESTED = {"sum_over": "species", "average_over": "quadrat"}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 from floraljax.tables import write_csv
 from tests.survey.sheets import column, sheet, survey
 
@@ -130,7 +130,7 @@ def test_copies_are_not_taken_for_visits_even_without_a_date():
 
 
 def test_reading_imports_no_jax():
-    code = "import sys, floraljax.models.floral.survey; sys.exit('jax' in sys.modules)"
+    code = "import sys, floraljax.models.floral.reading; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_experts, read_survey
+from floraljax.models.floral.reading import read_experts, read_survey
 from floraljax.tables import read_table
 
 POLISH = Path(__file__).with_name("polish_cp1250.csv")

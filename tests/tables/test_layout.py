@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from floraljax.errors import InputError
-from floraljax.models.floral.survey import read_survey
+from floraljax.models.floral.reading import read_survey
 from floraljax.tables import read_table
 
 ROWS = [["site", "period", "cover_pct"], [7, "early", 3], [7, "late", 4], [8, "early", 5], [8, "late", 6]]

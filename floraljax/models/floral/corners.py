@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from floraljax.models.floral.blocks import Visits, in_chunks, inside, padded
 from floraljax.models.floral.likelihood import Likelihood, by_chunk, weighted
-from floraljax.special.logspace import LOG_ZERO, Tails, log_sum, once, rows
+from floraljax.special.logspace import LOG_ZERO, Tails, log_sum, materialize, rows
 
 # Rounding in a corner's logarithm, relative to 1 plus its size: for a probability, and for a derivative.
 PLAIN_NOISE, DERIVED_NOISE = 1e-15, 3e-14
@@ -57,19 +57,19 @@ class Corners(NamedTuple):
         A sum lost in rounding takes the size of that rounding. So it draws a sampler in, and is found out.
         """
         log_phi, log_slope = likelihood.phi(self.x, self.logs)
-        table = once(jnp.append(log_phi, LOG_ZERO))
+        table = materialize(jnp.append(log_phi, LOG_ZERO))
 
         def corners(chunk: Chunk) -> Array:
             return likelihood.copula(log_sum(rows(table[chunk.places])), chunk.order)
 
-        terms = once(by_chunk(corners, self.chunks, self.chunks.weight.shape[1:]).ravel()[self.terms])
+        terms = materialize(by_chunk(corners, self.chunks, self.chunks.weight.shape[1:]).ravel()[self.terms])
         top = lax.stop_gradient(terms[0])
         rounding = PLAIN_NOISE if self.exact is None else DERIVED_NOISE
         noise = rounding * (1 + abs(top)) * abs(self.signs).sum(0)
-        total = once(jnp.maximum((self.signs * once(jnp.exp(terms - top))).sum(0), noise))
+        total = materialize(jnp.maximum((self.signs * materialize(jnp.exp(terms - top))).sum(0), noise))
         value = top + jnp.log(total)
         if self.exact is not None:
-            each = once(jnp.append(likelihood.margins(self.logs, 1) + log_slope, 0))
+            each = materialize(jnp.append(likelihood.margins(self.logs, 1) + log_slope, 0))
             value += self.offset + sum(rows(sum(rows(each[self.exact]))))
         return Bounded(value, noise / total)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from floraljax.contracts import Pinch
+from floraljax.contracts import Funnel
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.prior_choice import Coordinate
 from floraljax.priors import Uniform
@@ -51,11 +51,11 @@ def crowds(land_use: LandUse) -> dict[int, Crowd]:
     return found
 
 
-def pinch(
+def funnel(
     coordinates: Sequence[Coordinate], crowded: Mapping[int, Crowd], periods: int, around: np.ndarray
-) -> Pinch:
+) -> Funnel:
     """The funnels, with each log concentration taken as linear in its coordinate. A bound ends a funnel."""
-    found = Pinch(np.zeros(len(around)), np.zeros(len(around)), np.zeros((len(around),) * 2), around)
+    found = Funnel(np.zeros(len(around)), np.zeros(len(around)), np.zeros((len(around),) * 2), around)
     for period, crowd in crowded.items():
         centre, concentration = coordinates[period].prior, coordinates[periods + period].prior
         if crowd.edge is None or isinstance(concentration, Uniform):

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from floraljax.copulas.family import Family
+from floraljax.contracts import Model
+from floraljax.copulas.archimedean.family import Family
 from floraljax.models.floral.blocks import as_one_chunk
 from floraljax.models.floral.corners import Corners
 from floraljax.models.floral.likelihood import Block, Likelihood, Parameters
 from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION, describe
 from floraljax.priors import Prior
-from floraljax.special.logspace import once
+from floraljax.special.logspace import materialize
 
 
 class Data(NamedTuple):
@@ -28,7 +29,7 @@ class Data(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FloralModel:
+class FloralModel(Model):
     """`groups` is the most visits that a site has in each period, and `most` the most that it has in all.
 
     `within` counts the tau_within parameters, which may be `per_period`, and `between` says if there is a
@@ -78,7 +79,7 @@ class FloralModel:
         runs = [
             run.transform(part) for run, part in zip(data.priors, jnp.split(position, ends[:-1]), strict=True)
         ]
-        values = once(jnp.concatenate([value for value, _ in runs]))
+        values = materialize(jnp.concatenate([value for value, _ in runs]))
         log_prior = jnp.asarray(sum(density.sum() for _, density in runs))
         periods = len(self.groups)
         centre, concentration, within = jnp.split(values, [periods, 2 * periods, 2 * periods + self.within])[

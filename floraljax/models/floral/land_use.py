@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError
+from floraljax.models.floral.reading import KINDS, Survey
 from floraljax.models.floral.settings import Settings
-from floraljax.models.floral.survey import KINDS, Survey
 
 MAX_SITES = 250_000
 MAX_PERIODS = 12

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from floraljax.copulas import near_independence
-from floraljax.copulas.family import Family
-from floraljax.copulas.nested import Nest, period_sums
+from floraljax.copulas.archimedean import near_independence
+from floraljax.copulas.archimedean.family import Family
+from floraljax.copulas.archimedean.nested import Nest, period_sums
 from floraljax.special.beta import beta_tails, log_beta
-from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference, once, rows
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference, materialize, rows
 
 
 class Parameters(NamedTuple):
@@ -56,7 +56,7 @@ class Block(NamedTuple):
 
 
 def weighted(sites: Array, weight: Array) -> Array:
-    return jnp.where(weight > 0, weight * once(sites), 0).sum()
+    return jnp.where(weight > 0, weight * materialize(sites), 0).sum()
 
 
 def by_chunk[T: Weighted](function: Callable[[T], Array], chunks: T, shape: tuple[int, ...] = ()) -> Array:
@@ -64,7 +64,7 @@ def by_chunk[T: Weighted](function: Callable[[T], Array], chunks: T, shape: tupl
 
     def at(index: Any) -> Array:
         take = partial(lax.dynamic_index_in_dim, index=index, keepdims=False, allow_negative_indices=False)
-        return function(once(jax.tree.map(take, chunks)))
+        return function(materialize(jax.tree.map(take, chunks)))
 
     # Reverse mode would otherwise store every chunk's intermediate values, and the padding's too.
     @jax.checkpoint
@@ -91,8 +91,8 @@ class Likelihood:
         tails: Callable[..., Tails] = beta_tails,
     ) -> None:
         self.tails = tails
-        a, b = once(parameters[:2])
-        self.beta = a[:, None], b[:, None], once(log_beta(a, b))[:, None]
+        a, b = materialize(parameters[:2])
+        self.beta = a[:, None], b[:, None], materialize(log_beta(a, b))[:, None]
         self.nest = Nest.of(family, groups, *parameters[2:], most) if family.max_tau else None
 
     def sites(self, block: Block) -> Array:
@@ -111,7 +111,7 @@ class Likelihood:
     def phi(self, x: Array, logs: Tails) -> tuple[Array, ...]:
         """log phi and log |phi'| at the margins' distribution functions."""
         assert self.nest is not None
-        return tuple(map(once, self.nest.phi(self.tails(x, logs, *self.beta))))
+        return tuple(map(materialize, self.nest.phi(self.tails(x, logs, *self.beta))))
 
     def copula(self, log_t: Array, order: Array | None) -> Array:
         """The log of the copula or, where an `order` is above 0, of that derivative in each period's t."""
@@ -138,7 +138,7 @@ class Likelihood:
 
     def _apart(self, block: Block) -> Array:
         """Each period's log probability of independent intervals, differenced in the smaller tail."""
-        visits, u = len(block.present), once(self.tails(block.x, block.logs, *self.beta))
+        visits, u = len(block.present), materialize(self.tails(block.x, block.logs, *self.beta))
         near = Tails(
             jnp.where(block.present, u.lower[:visits], 0),
             jnp.where(block.present, u.upper[:visits], LOG_ZERO),

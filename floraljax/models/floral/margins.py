@@ -5,8 +5,8 @@ from typing import Any
 
 from jax import Array
 
-from floraljax.copulas.arithmetic import xp
 from floraljax.priors import LogitNormal, LogNormal, Prior, Uniform
+from floraljax.special.arithmetic import xp
 
 # The Beta distribution function needs more terms as the concentration grows, so the priors are cut here.
 MAX_CONCENTRATION = 1e8

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from floraljax import copulas
-from floraljax.contracts import Case, Variable
-from floraljax.copulas.family import Independence
+from floraljax.contracts import Case, Problem, UniformPrior, Variable
+from floraljax.copulas.archimedean.family import Independence
 from floraljax.errors import InputError
 from floraljax.models.floral import crowding, guess
 from floraljax.models.floral.blocks import Packed, Visits, pack
 from floraljax.models.floral.corners import corners_of
 from floraljax.models.floral.density import Data, FloralModel
 from floraljax.models.floral.land_use import LandUse, land_uses
-from floraljax.models.floral.margins import MARGINS
+from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
 from floraljax.models.floral.pointwise import ByCorners
 from floraljax.models.floral.prior_choice import Coordinate, PriorChoice, coordinates_by_case, within_periods
+from floraljax.models.floral.reading import SheetOptions, Survey, read_experts, read_survey
 from floraljax.models.floral.settings import DEFAULT_FAMILIES, Settings
-from floraljax.models.floral.survey import SheetOptions, Survey, read_experts, read_survey
-from floraljax.priors import Prior
+from floraljax.priors import Prior, Uniform
 from floraljax.tables import Source
 
 # Funnels come from few sites, or from visits that crowd into few classes.
@@ -76,7 +76,7 @@ def floral_cover(
     return FloralCover(survey, settings, judgments)
 
 
-class FloralCover:
+class FloralCover(Problem):
     """`land_uses` holds each land use by name, also those with no period to fit, which have no cases.
 
     `stored_priors` is the `prior_table` of a saved fit. It takes the place of today's defaults.
@@ -84,6 +84,7 @@ class FloralCover:
 
     kind: ClassVar[str] = "floral_cover"
     default_sampler: ClassVar[str] = "metropolis"
+    rival_label: ClassVar[str] = "family"
 
     def __init__(
         self,
@@ -106,10 +107,14 @@ class FloralCover:
         self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()])
         self._stored_coordinates = {} if stored_priors is None else coordinates_by_case(stored_priors)
         self._packed: dict[tuple[str, bool, bool], Packed] = {}
-        self.cases = [case for use in fitted for case in self._cases_of(use)]
+        self._cases = [case for use in fitted for case in self._cases_of(use)]
 
     def __repr__(self) -> str:
         return f"<FloralCover: {len(self.land_uses)} land uses x {len(self.settings.families)} families>"
+
+    @property
+    def cases(self) -> list[Case]:
+        return self._cases
 
     def model(self, land_use: LandUse, family: str) -> FloralModel:
         """Where no site has two visits every family is the same, and has no tau."""
@@ -175,6 +180,28 @@ class FloralCover:
             survey, Settings.checked(**settings["settings"]), tables.get("experts"), tables.get("priors")
         )
 
+    def with_priors(self, priors: Mapping[str, str]) -> Self:
+        settings = self.settings.as_json()
+        # A prior for a whole parameter must not lose to one that the problem has for a part of it.
+        kept = {
+            name: text for name, text in settings["priors"].items() if name.partition("[")[0] not in priors
+        }
+        settings["priors"] = kept | dict(priors)
+        return type(self)(self.survey, Settings.checked(**settings), self.experts)
+
+    def uniform_priors(self) -> dict[str, UniformPrior]:
+        found = {}
+        limits = {"concentration": (2 * MARGINS[self.settings.margin].floor, MAX_CONCENTRATION)}
+        # A family of short reach cuts the priors on tau, so the others have the last word.
+        for case in sorted(self.cases, key=lambda case: copulas.get(case.label["family"]).max_tau):
+            for parameter, period, prior, source in self.coordinates(case):
+                if isinstance(prior, Uniform) and not (parameter.startswith("tau") and source == "default"):
+                    place = ",".join(filter(None, [case.label["land_use"], period]))
+                    found[f"{parameter}[{place}]"] = UniformPrior(
+                        parameter, *prior.support, *limits.get(parameter, (0, 1))
+                    )
+        return found
+
     def _coordinates(self, use: LandUse, family: str) -> list[Coordinate]:
         if self._stored_coordinates:
             return self._stored_coordinates[use.name, family]
@@ -183,7 +210,7 @@ class FloralCover:
     def _cases_of(self, use: LandUse) -> list[Case]:
         prior_only = self.settings.prior_only
         estimates = {} if prior_only else guess.estimates(use, MARGINS[self.settings.margin])
-        cases, funnel = [], len(use.patterns[0]) <= FEW_PATTERNS
+        cases, few = [], len(use.patterns[0]) <= FEW_PATTERNS
         corners = cache(lambda survival: corners_of(Visits.of(use, survival), use.most))
         for family in self.settings.families:
             model = self.model(use, family)
@@ -194,10 +221,10 @@ class FloralCover:
             shortcut = None if quick is None else ByCorners(data._replace(blocks=(quick,)))
             start = guess.guess(coordinates, estimates, model.family.max_tau)
             if use.kinds["class"] and not prior_only:
-                pinch = crowding.pinch(coordinates, crowding.crowds(use), len(use.periods), start.position)
-                start = start._replace(pinch=pinch)
+                funnel = crowding.funnel(coordinates, crowding.crowds(use), len(use.periods), start.position)
+                start = start._replace(funnel=funnel)
             label = {"land_use": use.name, "family": family}
-            cases.append(Case(label, model, data, start, _variables(model, use), funnel, shortcut))
+            cases.append(Case(label, model, data, start, _variables(model, use), few, shortcut))
         return cases
 
 
@@ -210,9 +237,9 @@ def _runs(priors: Sequence[Prior]) -> tuple[Prior, ...]:
 def _variables(model: FloralModel, use: LandUse) -> list[Variable]:
     by_period = {"period": use.periods}
     variables = [
-        Variable("cover_mean", by_period),
-        Variable("cover_mode", by_period, monitored=model.margin == "mode"),
-        Variable("cover_sd", by_period),
+        Variable("cover_mean", by_period, in_percent=True),
+        Variable("cover_mode", by_period, monitored=model.margin == "mode", in_percent=True),
+        Variable("cover_sd", by_period, in_percent=True),
         Variable("concentration", by_period),
     ]
     if model.within:

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from floraljax import copulas
-from floraljax.copulas.family import Family
+from floraljax.copulas.archimedean.family import Family
+from floraljax.copulas.archimedean.sampling import NOISE, draw
 from floraljax.copulas.functions import draw_from_key
-from floraljax.copulas.sampling import NOISE, draw
-from floraljax.engine.sampling import random_words
+from floraljax.engine.sampling import seed_bits
 from floraljax.errors import InputError
 from floraljax.models.floral.land_use import MAX_PERIODS, MAX_SITES, MAX_VISITS
 from floraljax.models.floral.likelihood import Parameters
@@ -94,7 +94,7 @@ def simulate(
         *checked_shapes(count, cover_mean, cover_mode, concentration),
         *checked_taus(design, tau_within, tau_between),
     )
-    rng = np.random.default_rng(random_words(seed, {"simulated": str(land_use)}, "cover"))
+    rng = np.random.default_rng(seed_bits(seed, {"simulated": str(land_use)}, "cover"))
     cover = random_cover(design, rng, truth).ravel()
     cover = np.where(rng.random(cover.shape) < missing, np.nan, cover)
     names = np.array([f"s{n + 1:0{len(str(sites))}}" for n in range(sites)], object)

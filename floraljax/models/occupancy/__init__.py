@@ -1,9 +1,16 @@
 """Community occupancy with data augmentation (Dorazio and Royle 2005).
 
-From tables to a case: `arrays`, `sources`, `entries`, `effort` and `covariates` read a `survey`, and
-`visit_headers`, `species_headers`, `seasons`, `occasions` and `zeros` ask where a table has two readings.
-`species_terms` completes the formulas and `design` applies them;
- `parameters` names the community parameters and gives each a prior; `packing` and
-`guess` make the numbers that `density`, `effects` and `likelihood` use. `problem` joins them, and
-`simulate` runs the model forwards.
+`reading` turns tables into a survey, and `problem` turns that and two formulas into a case, whose posterior
+is in `density`. `fit` offers the `answers`, which `plots`, `report` and `command` show.
 """
+
+from floraljax.contracts import ModelSpec
+
+SPEC = ModelSpec(
+    problem=f"{__name__}.problem:Occupancy",
+    fit=f"{__name__}.fit:OccupancyFit",
+    simulator=f"{__name__}.study:OccupancySimulator",
+    report=f"{__name__}.report:page",
+    commands=[f"{__name__}.command:occupancy"],
+    demo=f"{__name__}.command:DEMO",
+)

@@ -18,7 +18,7 @@ from floraljax.models.occupancy.design import Block, Design
 from floraljax.models.occupancy.effects import Evidence
 from floraljax.models.occupancy.guess import Rough
 from floraljax.models.occupancy.parameters import Parameters
-from floraljax.models.occupancy.survey import Survey
+from floraljax.models.occupancy.reading.survey import Survey
 from floraljax.priors import Prior
 
 MAX_EFFECTS = 50_000

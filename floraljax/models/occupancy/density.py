@@ -19,6 +19,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from floraljax.contracts import Model
 from floraljax.models.occupancy import likelihood
 from floraljax.models.occupancy.design import PARTS
 from floraljax.models.occupancy.effects import Evidence, place
@@ -63,7 +64,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OccupancyModel:
+class OccupancyModel(Model):
     """`shapes` holds each group's effects' shape. `slots` counts species, pseudo-species and padding."""
 
     fixed: tuple[str, ...]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.formula import Columns, Encoder, Factor, Formula, Frame, Terms
-from floraljax.models.occupancy.survey import Survey
+from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.regression.formula import Columns, Encoder, Factor, Formula, Frame, Terms
 
 PARTS = ("detection", "occupancy")
 MAX_GROUP_COLUMNS = 30

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from floraljax.models.occupancy.conditional import Tally
 from floraljax.models.occupancy.design import PARTS, Loading, Predictor
-from floraljax.models.occupancy.survey import Survey
+from floraljax.models.occupancy.reading.survey import Survey
 
 MAX_GRID_VISITS = 8
 

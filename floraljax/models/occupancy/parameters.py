@@ -19,9 +19,9 @@ from scipy import linalg
 
 from floraljax import priors
 from floraljax.errors import InputError, check_choice
-from floraljax.formula import INTERCEPT
 from floraljax.models.occupancy.design import PARTS, Block, Design, Loading
 from floraljax.priors import Prior
+from floraljax.regression.formula import INTERCEPT
 
 # "b" serves the intercepts too. It must be a normal prior, as an offset moves its mean.
 DEFAULT_PRIORS = {"b": "normal(0, 2.5)", "sd": "half_normal(2.5)", "cor": "lkj(1)", "Omega": "beta(1, 1)"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,20 +11,21 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
-from floraljax.contracts import Case
+from floraljax.contracts import Case, Problem, UniformPrior
 from floraljax.errors import InputError
-from floraljax.formula import Formula, natural_order, parse
-from floraljax.models.occupancy.arrays import as_tables
 from floraljax.models.occupancy.case import build_case
-from floraljax.models.occupancy.covariates import with_covariates
 from floraljax.models.occupancy.design import PARTS, Design
-from floraljax.models.occupancy.effort import read_detections
 from floraljax.models.occupancy.parameters import DEFAULT_PRIORS, Parameters
-from floraljax.models.occupancy.sources import Sources
+from floraljax.models.occupancy.reading.arrays import as_tables
+from floraljax.models.occupancy.reading.covariates import with_covariates
+from floraljax.models.occupancy.reading.effort import read_detections
+from floraljax.models.occupancy.reading.sources import Sources
+from floraljax.models.occupancy.reading.survey import Survey, check_size
+from floraljax.models.occupancy.reading.wide import oriented
 from floraljax.models.occupancy.species_terms import with_species_effects
-from floraljax.models.occupancy.survey import Survey, check_size
-from floraljax.models.occupancy.wide import oriented
-from floraljax.priors import Prior
+from floraljax.priors import Prior, Uniform
+from floraljax.priors import parse as parse_prior
+from floraljax.regression.formula import Formula, natural_order, parse
 from floraljax.tables import Source, listing, option_name
 from floraljax.tables.names import near_twins
 
@@ -130,7 +132,7 @@ def read_formulas(
 
 
 @dataclass(frozen=True, eq=False)
-class Occupancy:
+class Occupancy(Problem):
     """`pool` counts pseudo-species, and may be enlarged if it `grows`. Arrays are `slots` species wide.
 
     `priors` are the user's, and `default_priors` serve the other parameters. A saved fit holds both.
@@ -209,6 +211,19 @@ class Occupancy:
             return None
         slots = _rounded_up(known + min(factor * self.pseudo, most))
         return replace(self, slots=slots, pool=slots - known if self.grows else self.pool)
+
+    def with_priors(self, priors: Mapping[str, str]) -> Self:
+        kept = {name: text for name, text in self.priors.items() if name.partition("(")[0] not in priors}
+        return replace(self, priors=kept | dict(priors))
+
+    def uniform_priors(self) -> dict[str, UniformPrior]:
+        found = {}
+        for name, text in self.priors.items():
+            stem = name.partition("(")[0].strip()
+            if stem != "cor" and isinstance(prior := parse_prior(text), Uniform):
+                limits = {"sd": (0, math.inf), "Omega": (0, 1)}.get(stem, (-math.inf, math.inf))
+                found[name] = UniformPrior(name, *prior.support, *limits)
+        return found
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         tables, survey = self.survey.store()

@@ -11,16 +11,16 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from floraljax.errors import InputError, check_choice
-from floraljax.formula import Covariate, Formula, cells
-from floraljax.models.occupancy.covariates import with_covariates
 from floraljax.models.occupancy.design import PARTS, Design
-from floraljax.models.occupancy.effort import planned_visits
 from floraljax.models.occupancy.packing import unmerged
 from floraljax.models.occupancy.parameters import INTERCEPTS, Parameters, reported, take_apart
 from floraljax.models.occupancy.problem import Occupancy, checked_priors, for_one_species, read_formulas
-from floraljax.models.occupancy.sources import Sources
-from floraljax.models.occupancy.survey import Survey, check_size
+from floraljax.models.occupancy.reading.covariates import with_covariates
+from floraljax.models.occupancy.reading.effort import planned_visits
+from floraljax.models.occupancy.reading.sources import Sources
+from floraljax.models.occupancy.reading.survey import Survey, check_size
 from floraljax.priors import Prior
+from floraljax.regression.formula import Covariate, Formula, cells
 from floraljax.tables import Source
 
 

@@ -6,8 +6,8 @@ ones, and the model would be certain that none was missed.
 
 from collections.abc import Collection
 
-from floraljax.formula import Formula, parse
-from floraljax.formula.expressions import Column, Expression
+from floraljax.regression.formula import Formula, parse
+from floraljax.regression.formula.expressions import Column, Expression
 
 
 def with_species_effects(formula: Formula, traits: Collection[str]) -> Formula:

@@ -24,7 +24,7 @@ from floraljax.studies.launchers.local import has_gpu
 from floraljax.studies.shards import Shard
 
 # Shards handed to the scheduler at once. The spare ones let an adaptive cluster see that there is work.
-PER_THREAD, SPARE = 2, 64
+PER_THREAD, FALLBACK = 2, 64
 _claiming = threading.Lock()
 
 
@@ -48,7 +48,7 @@ class Dask:
             arriving = distributed.as_completed(loop=client.loop)
 
             def top_up() -> None:
-                room = PER_THREAD * sum(client.nthreads().values()) + SPARE - len(flying)
+                room = PER_THREAD * sum(client.nthreads().values()) + FALLBACK - len(flying)
                 for shard in islice(todo, max(room, 0)):
                     future = client.submit(_work, folder.stamp, study, *shard, pure=False)
                     flying[future] = shard

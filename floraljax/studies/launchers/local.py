@@ -37,7 +37,7 @@ def run_here(folder: Folder, todo: Sequence[Shard], progress: engine.Progress) -
         progress(len(shard.replicates))
 
     if has_gpu() or len(todo) >= cores():
-        engine.spread(run, todo)
+        engine.parallel_map(run, todo)
     else:
         for shard in todo:
             run(shard)

@@ -1,1 +1,0 @@
-"""What a fit of each model can answer, beyond its draws."""

@@ -1,1 +1,0 @@
-"""What a floral-cover fit can tell."""

@@ -1,0 +1,177 @@
+"""Mixed derivatives of a nested Archimedean copula, in any subset of a site's visits.
+
+With t_p the sum of phi(u) over period p, the copula is psi(sum_p h(t_p)) = E exp(-V sum_p h(t_p)). Each
+period's derivatives bring down a polynomial in the frailty V; the polynomials multiply; and the mean turns
+powers of V into moments (Hofert and Pham 2013). No term is negative, and the cost is polynomial in visits.
+
+Polynomials are lists of coefficients on a linear scale, beside one logarithm for their size. Arrays have the
+periods on their first axis and the sites on their last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from floraljax.copulas.archimedean.family import (
+    Family,
+    Link,
+    Psi,
+    bell_triangle,
+    bend_if_any,
+    independent_theta,
+)
+from floraljax.copulas.archimedean.power import PowerFamily
+from floraljax.special.logspace import LOG_ZERO, Tails, log_sum, materialize, rows
+
+type Polynomial = list[Any]
+
+
+@dataclass(frozen=True)
+class Nest:
+    """A nested copula. `within` is theta as (periods, 1).
+
+    `groups` is the most visits that a site has in each period, and `most` the most that it has in all.
+    `gap` is the family's gap from `within` to `between`, and `outer_gap` that from there to independence.
+    """
+
+    family: Family
+    groups: tuple[int, ...]
+    most: int
+    within: Array
+    between: Array
+    gap: Array
+    outer_gap: Array
+
+    @classmethod
+    def of(
+        cls, family: Family, groups: Sequence[int], tau_within: Array, tau_between: Array, most: int = 0
+    ) -> Nest:
+        """From Kendall's taus. `tau_within` is one number, or one for each period."""
+        taus = jnp.append(tau_within, tau_between)
+        if isinstance(family, PowerFamily):
+            # At a tiny tau, theta has rounded off most of the digits of the gaps.
+            excess = materialize(family.excess(taus))
+            thetas = materialize(1 + excess)
+            gap, outer_gap = jnp.maximum(excess[:-1] - excess[-1], 0) / thetas[:-1], excess[-1] / thetas[-1]
+        else:
+            thetas = materialize(family.theta(taus))
+            gap = family.gap(thetas[:-1], thetas[-1])
+            outer_gap = family.gap(thetas[-1], jnp.full_like(thetas[-1], independent_theta(family)))
+        within, gap = (jnp.broadcast_to(each[:, None], (len(groups), 1)) for each in (thetas[:-1], gap))
+        return cls(family, tuple(groups), most or sum(groups), within, thetas[-1], gap, outer_gap)
+
+    def phi(self, u: Tails) -> tuple[Array, Array]:
+        """log phi and log |phi'| of visits shaped (..., periods, sites), reflected for a survival family."""
+        return self.family.phi(u.reflected() if self.family.survival else u, self.within)
+
+    def link(self, log_t: Array) -> Link:
+        """Each period's link at t, shaped (..., periods, sites)."""
+        link = self.family.link(log_t, self.within, self.between)
+        return link._replace(log_bend=bend_if_any(link.log_bend, self.gap))
+
+    def outer_argument(self, link: Link) -> Array:
+        """The log of the sum of the periods' links."""
+        return materialize(log_sum(rows(link.log_value, -2)))
+
+    def outer(self, link: Link) -> Psi:
+        """The outer generator at the sum of the periods' links."""
+        return self.psi(self.outer_argument(link))
+
+    def psi(self, log_s: Array) -> Psi:
+        """The outer generator. A power's bend is there at any gap to independence but none."""
+        psi = self.family.psi(log_s, self.between)
+        if isinstance(self.family, PowerFamily):
+            return psi._replace(log_bend=bend_if_any(psi.log_bend, self.outer_gap))
+        return psi
+
+    def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
+        """log |derivative| of the copula, `order[p]` times in each t_p. Not all orders may be 0."""
+        moments = self.family.moments(outer, self.between, self.outer_gap, self.most)
+        log_size, factor = self.derivative(link, outer, order, *moments)
+        return log_size + jnp.log(factor)
+
+    def derivative(
+        self, link: Link, outer: Psi, order: Array, log_ratio: Array, moments: list[Array]
+    ) -> tuple[Array, Array]:
+        """That derivative as a logarithm and a factor of moderate size, given `Family.moments`."""
+        log_size, periods = self._polynomials(link, log_ratio[..., None, :], order)
+        carry = jnp.exp(-log_ratio) if self.family.discrete else None
+        by_period = [rows(coefficient, -2) for coefficient in periods]
+        product: Polynomial = []
+        for period, visits in enumerate(self.groups):
+            factor = [coefficient[period] for coefficient in by_period[: visits + 1]]
+            product = _multiply(product, factor, carry)[: self.most + 1] if product else factor
+        mean = sum(term * moment for term, moment in zip(product[1:], moments, strict=True))
+        size = sum(rows(log_size, -2))
+        return outer.log_slope - log_ratio + size, mean + product[0]
+
+    def _polynomials(self, link: Link, log_ratio: Array, order: Array) -> tuple[Array, Polynomial]:
+        """Each period's polynomial in V / r, and the log of the factor taken out of it."""
+        most = max(self.groups)
+        log_slope = link.log_slope + log_ratio
+        log_scale = jnp.maximum(log_slope, link.log_bend)
+        log_scale = lax.stop_gradient(jnp.maximum(log_scale, 0) if self.family.discrete else log_scale)
+        slope, bend = jnp.exp(log_slope - log_scale), jnp.exp(link.log_bend - log_scale)
+        share = _stirling_row(order, most, jnp.exp(-log_scale) if self.family.discrete else None)
+        bell = bell_triangle(self.gap, most)
+        coefficients = [share[0]]
+        for j in range(1, most + 1):
+            total = share[most] * bell[most][j]
+            for m in range(most - 1, j - 1, -1):
+                total = total * bend + share[m] * bell[m][j]
+            coefficients.append(total * slope ** (j - 1))
+        return jnp.where(order > 0, log_slope + (order - 1) * log_scale, 0), coefficients
+
+
+def grid_columns(groups: Sequence[int]) -> np.ndarray:
+    """Where each (visit, period) lies in a row of visits. A short period repeats its last."""
+    return np.cumsum((0, *groups[:-1])) + np.minimum(np.arange(max(groups))[:, None], np.array(groups) - 1)
+
+
+def on_grid(groups: Sequence[int]) -> np.ndarray:
+    """Which of `grid_columns` are no repeats, as (visits, periods, 1)."""
+    return (np.arange(max(groups))[:, None] < groups)[..., None]
+
+
+def period_sums(log_phi: Array, present: Array) -> Array:
+    """log t_p, from visits shaped (visits, periods, sites). A missing visit has u = 1, and adds nothing."""
+    return log_sum(rows(jnp.where(present, log_phi, LOG_ZERO)))
+
+
+def _stirling_row(order: Array, most: int, unit: Array | None) -> Polynomial:
+    """How `order` derivatives in t spread over 0 ... `most` derivatives in the link's own variable.
+
+    That variable is t for a continuous frailty. For a discrete one it is e^-t, which gives the Stirling
+    numbers of the second kind, here with a factor of `unit` for each derivative lost.
+    """
+    row = [(order == m).astype(order.dtype) for m in range(most + 1)]
+    if unit is not None:
+        stirling: Polynomial = [0, 1]
+        for n in range(2, most + 1):
+            stirling = [0, *(m * stirling[m] + stirling[m - 1] for m in range(1, n)), 1]
+            for m in range(1, n):
+                row[m] = jnp.where(order == n, float(stirling[m]) * unit ** (n - m), row[m])
+    return row
+
+
+def _multiply(first: Polynomial, second: Polynomial, carry: Array | None) -> Polynomial:
+    """A product of polynomials in powers of V, or, given `carry` = 1 / r, in its falling factorials.
+
+    There (V)_k (V - i) = (V)_(k + 1) + (k - i) (V)_k, and no k below i survives the first i factors.
+    """
+    product = dict(enumerate(term * second[0] for term in first))
+    shifted = dict(enumerate(first))
+    for i, coefficient in enumerate(second[1:]):
+        raised = {k + 1: term for k, term in shifted.items()}
+        if carry is not None:
+            raised |= {k: raised[k] + (k - i) * carry * term for k, term in shifted.items() if k > i}
+        shifted = raised
+        for k, term in shifted.items():
+            product[k] = product[k] + coefficient * term if k in product else coefficient * term
+    return list(product.values())

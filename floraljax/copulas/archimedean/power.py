@@ -1,0 +1,46 @@
+"""What Gumbel's and Joe's families share: near t = 0, psi(t) is 1 - t^(1 / theta).
+
+That power gives them their dependent upper tail. However near theta is to 1, it outweighs the rest of psi's
+derivatives far enough into the tail, in proportion to theta - 1. So these families also give theta - 1 and
+psi(t) - e^-t to full relative precision, where a subtraction would lose them to rounding.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jax import Array
+
+from floraljax.copulas.archimedean.family import Family, Psi
+from floraljax.special.arithmetic import xp
+
+
+class Remainder(NamedTuple):
+    """The remainder psi(t) - e^-t, of either sign, as shares of the quantities of psi that they replace.
+
+    `value` is the remainder over psi (1 - psi). `leading[k - 1]` is the share of the k-th moment's leading
+    term, the one without a bend, that is left once the moment under independence is taken from it.
+    """
+
+    value: Array
+    leading: list[Array]
+
+
+@dataclass(frozen=True)
+class PowerFamily(Family):
+    def excess(self, tau: Array) -> Array:
+        """theta - 1 at Kendall's `tau`."""
+        raise NotImplementedError
+
+    def remainder(self, log_t: Array, gap: Array, order: int) -> Remainder:
+        """For the moments up to `order`, at a `gap` to independence of 1 - 1 / theta."""
+        raise NotImplementedError
+
+    def remaining_moments(self, psi: Psi, gap: Array, leading: list[Array]) -> tuple[Array, list[Array]]:
+        """`moments`, with only the share `leading` of their leading terms."""
+        raise NotImplementedError
+
+    def theta(self, tau: Array) -> Array:
+        return 1 + self.excess(tau)
+
+    def tail_dependence(self, theta: Array) -> tuple[Array, Array]:
+        return xp.zeros_like(theta), 2 - 2 ** (1 / theta)

@@ -1,0 +1,66 @@
+"""How figures and reports word cover and the checks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.models.floral.answers.notes import percent
+
+SMALLEST = 1e-6
+STATISTIC_NAMES = {
+    "mean": "mean",
+    "median": "median",
+    "sd": "sd",
+    "maximum": "maximum",
+    "minimum": "minimum",
+    "zeros": "share of zeros",
+    "lowest_class": "share in lowest class",
+    "full": "share at 100%",
+    "tau_within": "tau within",
+    "tau_between": "tau between",
+    "tau_gap": "excess of tau within over tau between",
+}
+
+
+def cover_text(share: float) -> str:
+    """A proportion in percent. The far tail of a J-shaped Beta would otherwise run to dozens of digits."""
+    if 0 < share < SMALLEST:
+        return f"<{100 * SMALLEST:g}%"
+    return f">{100 - 100 * SMALLEST:g}%" if 0 < 1 - share < SMALLEST else percent(share)
+
+
+def decimals_for(width: float) -> int:
+    """The decimals of a percentage that show an interval of this `width`, a proportion."""
+    return int(np.clip(-np.floor(np.log10(100 * width / 4)), 0, 6)) if width > 0 else 0
+
+
+def cover_texts(*shares: float) -> list[str]:
+    """An estimate and the ends of its interval, with more digits where a large survey pins it down."""
+    needed = decimals_for(max(shares) - min(shares))
+    texts = map(cover_text, shares)
+    return [
+        text if len(text[:-1].partition(".")[2]) >= needed or not share else f"{100 * share:.{needed}f}%"
+        for text, share in zip(texts, shares, strict=True)
+    ]
+
+
+def mean_cover_texts(row: Any) -> list[str]:
+    """The median, the ends of the interval and the observed mean in a row of `averaged`."""
+    observed = cover_texts(row.observed, row.lower, row.upper)[0]
+    return [*cover_texts(row.median, row.lower, row.upper), observed]
+
+
+def statistic_texts(check: Any) -> list[str]:
+    """The observed value in a row of `checks`, and the ends of the simulated range."""
+    values = check.observed, check.lower, check.upper
+    if check.statistic.startswith("tau"):
+        return [f"{round(value, 2) + 0:.2f}" for value in values]
+    if check.statistic in ("zeros", "lowest_class", "full"):
+        return [f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}" for value in values]
+    return cover_texts(*values)
+
+
+def periods_text(check: Any) -> str:
+    """The period or periods of a row of `checks`."""
+    return " and ".join(period for period in (check.period, check.other_period) if pd.notna(period))

@@ -1,0 +1,1 @@
+"""The commands of the floral-cover model: `fit`, `export` and `simulate`."""

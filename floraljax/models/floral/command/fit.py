@@ -1,0 +1,173 @@
+"""`floraljax fit`: from a survey to a folder of results."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from floraljax.models.floral.command.cover_option import typed_cover
+from floraljax.models.floral.command.sheet_options import chosen, sheet_options
+from floraljax.terminal import common
+from floraljax.terminal.destination import Destination
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from floraljax.models.floral.fit import FloralFit
+
+TABLES = (
+    "summary",
+    "comparison",
+    "averaged",
+    "contrasts",
+    "diagnosis",
+    "observations",
+    "expert_bias",
+    "tidy_visits",
+)
+FILES = (*(f"{name}.csv" for name in TABLES), "fit.nc", "notes.txt", "report.html")
+MOST_ROWS = 40
+
+model_options = common.options(
+    click.option(
+        "--family",
+        multiple=True,
+        metavar="NAMES",
+        help="Copula families, with commas: independence, clayton, gumbel, frank, joe (the default five), "
+        "amh, survival_clayton and so on; or all.",
+    ),
+    click.option(
+        "--margin", default="mean", metavar="mean|mode", help="mean (the default), or the paper's mode."
+    ),
+    click.option(
+        "--experts-prior",
+        default="range",
+        metavar="range|best|none",
+        help="Take the prior from the experts' range (the default), their best guess too, or neither.",
+    ),
+    click.option(
+        "--experts-min", is_flag=True, help="Under the mode margin, bound the mode by their minimum too."
+    ),
+    click.option("--limit", metavar="COVER", help="A zero means cover below this, such as 0.1% or 0.001."),
+    click.option("--ceiling", metavar="COVER", help="100% means cover above this, such as 95% or 0.95."),
+    click.option("--tau-per-period", is_flag=True, help="Give each period its own tau_within."),
+    click.option("--triangle", is_flag=True, help="Make the taus' prior uniform on their triangle."),
+    click.option("--prior-only", is_flag=True, help="Ignore the survey's values, to see the prior."),
+)
+
+
+@click.command(short_help="Estimate floral cover from a survey.")
+@click.argument("visits", type=click.Path(path_type=Path))
+@click.option(
+    "--experts", type=click.Path(path_type=Path), help="Table of land_use, period, min_pct, max_pct."
+)
+@model_options
+@common.prior_option
+@common.sampling_options
+@common.output_options
+@sheet_options
+def fit(visits: Path, **given: Any) -> None:
+    """Estimate floral cover by land use and period, under each copula family.
+
+    VISITS is a CSV, TSV, xlsx or Parquet table with a row per visit and the columns site, period,
+    cover and, optionally, land_use. The options from --site onwards read other layouts and raw field sheets.
+    """
+    run(visits, f"{visits.stem}-fit", chosen(given), given)
+
+
+def run_demo(given: dict[str, Any]) -> None:
+    click.echo("This survey is simulated. It has the design of Baey et al. (2017), but not their data.\n")
+    with as_file(files("floraljax.models.floral.demo") / "simulated_visits.csv") as visits:
+        run(visits, "floraljax-demo", {}, given | {"experts": None}, simulated=True)
+
+
+DEMO = common.Demo(
+    "cover",
+    "The cover survey has the design of Baey, Sahlin, Clough and Smith (2017): grassland, field edges and "
+    "oilseed rape at 32 sites and flower strips at 8, with two visits in each of two periods (rape in one).",
+    run_demo,
+    [model_options],
+)
+
+
+def run(
+    visits: Path, name: str, sheet: dict[str, Any], given: dict[str, Any], simulated: bool = False
+) -> None:
+    """Fit a survey under the `given` options, write the results and show them."""
+    destination = Destination(given["out"], name, given["overwrite"], FILES)
+    destination.check((visits, given["experts"], sheet.get("classes")))
+    from floraljax.models.floral.problem import floral_cover
+    from floraljax.models.floral.reading import read_survey
+
+    plain = (
+        "margin",
+        "experts",
+        "experts_prior",
+        "experts_min",
+        "priors",
+        "tau_per_period",
+        "triangle",
+        "prior_only",
+    )
+    settings: dict[str, Any] = {key: given[key] for key in plain} | {
+        key: typed_cover(key, given[key]) for key in ("limit", "ceiling")
+    }
+    if given["family"]:
+        settings["family"] = ",".join(given["family"])
+    settings["encoding"] = sheet.get("encoding")  # for the experts' table
+    survey = replace(read_survey(visits, **sheet), simulated=simulated)
+    result = common.run_fit(floral_cover(survey, **settings), given)
+    report = not (given["no_report"] or given["prior_only"])
+    folder, tables = common.write_results(result, _tables(result), destination, report)
+    if not given["prior_only"]:
+        _show(tables["comparison"], tables["averaged"], given["margin"])
+    common.finish(result, folder)
+
+
+def _tables(result: FloralFit) -> common.Tables:
+    from floraljax.models.floral.answers.tables import all_contrasts
+
+    problem = result.problem
+    tables = {
+        "summary": result.summary,
+        "tidy_visits": problem.survey.tidy,
+        "observations": result.observations,
+        "diagnosis": result.diagnose,
+    }
+    if problem.prior_choice.judgments:
+        tables["expert_bias"] = result.expert_bias
+    if not problem.settings.prior_only:
+        tables |= {"comparison": result.compare, "averaged": result.averaged}
+        tables["contrasts"] = lambda: all_contrasts(result)
+    return tables
+
+
+def _show(comparison: pd.DataFrame, averaged: pd.DataFrame, margin: str) -> None:
+    """Mean cover in each land use and period, as the report and the exports give it, and the best family."""
+    from floraljax.models.floral.answers.wording import mean_cover_texts
+
+    rivalled = set(comparison["land_use"][comparison["tied"] & ~comparison["best"]])
+    best = comparison[comparison["best"]].itertuples()
+    families = {row.land_use: f"{row.family}*" if row.land_use in rivalled else row.family for row in best}
+
+    def cells(row: Any) -> list[object]:
+        median, lower, upper, observed = mean_cover_texts(row)
+        numbers = median, f"{lower} to {upper}", observed, f"{row.sites:,}"
+        flag = "" if row.converged else "NOT CONVERGED"
+        return [row.land_use, row.period, *numbers, families.get(row.land_use, ""), flag]
+
+    table = averaged[averaged["parameter"] == "cover_mean"]
+    header = ["Land use", "Period", "Mean cover", "95% interval", "Observed", "Sites", "Best family", ""]
+    common.show_table(header, map(cells, table.head(MOST_ROWS).itertuples()))
+    if len(table) > MOST_ROWS:
+        click.echo(f"... and {len(table) - MOST_ROWS} more rows in averaged.csv")
+    if comparison["family"].nunique() > 1 and margin == "mean":
+        click.echo("Mean cover follows the survey's own mean (Observed); the families shape its interval.")
+    else:
+        click.echo("Mean cover is the chosen model's own. Observed is the survey's own mean.")
+    if rivalled:
+        click.echo("* The data cannot tell this family from another.")

@@ -1,0 +1,159 @@
+"""A fit of the floral-cover model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from floraljax.models.floral import exports, pointwise
+from floraljax.models.floral.answers import checks, comparison, experts, misfit, notes
+from floraljax.models.floral.answers import tables as answers
+from floraljax.models.floral.answers.estimate import estimates
+from floraljax.models.floral.answers.scores import scored
+from floraljax.models.floral.land_use import LandUse
+from floraljax.models.floral.problem import FloralCover
+from floraljax.priors import Prior
+from floraljax.results import Fit
+from floraljax.results.summary import CHECKS, STATISTICS, describe
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class FloralFit(Fit[FloralCover]):
+    """Cases are labelled by `land_use` and `family`. Cover is a proportion in every table."""
+
+    @property
+    def land_uses(self) -> list[LandUse]:
+        """The land uses of these cases. Unless some were left out, also those that had nothing to fit."""
+        held = {case.label["land_use"] for case in self.cases}
+        every = self.problem.land_uses.values()
+        whole = len(self) > 1 and all(use.name in held for use in every if use.periods)
+        whole |= len(self) == len(self.problem.cases)
+        return [use for use in every if use.name in held or (whole and not use.periods)]
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        return notes.doubts(self)
+
+    @cached_property
+    def failed_checks(self) -> list[str]:
+        return [sentence for sentences in self.misfits.values() for sentence in sentences]
+
+    @cached_property
+    def misfits(self) -> dict[str, list[str]]:
+        """The sentences of `failed_checks`, by the land use that they concern."""
+        return misfit.misfits(self)
+
+    @property
+    def remarks(self) -> list[str]:
+        return [notes.tally(self), *notes.remarks(self)]
+
+    def observations(self) -> pd.DataFrame:
+        """How many visits of each kind each land use has, and which detection limits applied."""
+        return notes.observations(self)
+
+    def expert_bias(self) -> pd.DataFrame:
+        """The experts' triangle against the fitted distribution, and how likely their guess is too high."""
+        return experts.expert_bias(self)
+
+    def summary(self) -> pd.DataFrame:
+        """Each model's own posterior: a row per land use, family, parameter and period.
+
+        A period that no model could be fitted to has the `cover_mean` of `averaged`, under every family.
+        """
+        table = super().summary()
+        families = table["family"].unique()
+        held = {(case.label["land_use"], case.label["family"]) for case in self.cases}
+        bare = [
+            {"land_use": use.name, "family": family, "parameter": "cover_mean", "period": period}
+            | dict(zip(STATISTICS, describe(estimates(self)[use.name].cover(period)), strict=True))
+            | dict.fromkeys(CHECKS, np.nan)
+            | {"converged": True}
+            for use in self.land_uses
+            for period in use.unfitted
+            for family in families
+            if not use.periods or (use.name, family) in held
+        ]
+        if not bare:
+            return table
+        table = pd.concat([table, pd.DataFrame(bare)])
+        order = np.lexsort([pd.factorize(table[column])[0] for column in ("parameter", "family", "land_use")])
+        return table.iloc[order].reset_index(drop=True)
+
+    def best(self) -> pd.DataFrame:
+        """Each land use's best family, and whether the data can tell it from the others."""
+        return comparison.best(self)
+
+    def narrowing(self) -> pd.DataFrame:
+        """How much narrower the intervals of cover get when dependence is ignored."""
+        return comparison.narrowing(self)
+
+    def site_scores(self) -> pd.DataFrame:
+        """Each site's leave-one-out score and Pareto k, under each family."""
+        return comparison.site_scores(self)
+
+    averaged = answers.averaged
+    predict = answers.predict
+    new_sites = answers.new_sites
+    contrasts = answers.contrasts
+    shapes = answers.shapes
+    checks = checks.checks
+    to_invest = exports.to_invest
+    to_poll4pop = exports.to_poll4pop
+
+    scores = scored
+
+    def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
+        """The units are the land use's sites."""
+        case, outcome = self._single()
+        yield pointwise.by_site(self.problem, case, pointwise.parameter_draws(case, outcome))
+
+    def prior_draws(self) -> list[tuple[Prior, np.ndarray]]:
+        case, outcome = self._single()
+        named = pointwise.parameter_draws(case, outcome)
+        columns = np.column_stack(list(named.values())).T
+        coordinates = self.problem.coordinates(case)
+        if coordinates[-1].parameter == "tau_ratio":
+            columns[-1] /= named["tau_within"].reshape(columns.shape[1], -1).min(axis=1)
+        return [(one.prior, draws) for one, draws in zip(coordinates, columns, strict=True)]
+
+    def best_case(self) -> Self:
+        """Without the data there is nothing to rank by, so any family serves."""
+        if self.problem.settings.prior_only and len(self.rival_groups()) == 1:
+            return self._subset([int(np.argmax([outcome.converged for outcome in self.outcomes]))])
+        return super().best_case()
+
+    @property
+    def main_parameters(self) -> list[str]:
+        """Those that were sampled, which leaves out the other descriptions of the margin."""
+        centre = f"cover_{self.problem.settings.margin}"
+        return [name for name in super().main_parameters if name == centre or not name.startswith("cover_")]
+
+    def _eligible(self, rivals: Sequence[int]) -> list[bool]:
+        """Where no site has two visits, all families are one model, and noise must not choose among them."""
+        converged = [index for index in rivals if self.outcomes[index].converged]
+        if self.problem.land_uses[self.cases[rivals[0]].label["land_use"]].most == 1:
+            converged = [
+                min(converged or rivals, key=lambda i: self.cases[i].label["family"] != "independence")
+            ]
+        return [index in converged for index in rivals]
+
+    def _more_groups(self) -> dict[str, xr.Dataset]:
+        """The data, and the sites' log-likelihoods unless they would take over a gigabyte."""
+        import xarray as xr
+
+        case, outcome = self._single()
+        use = self.problem.land_uses[case.label["land_use"]]
+        sites = {"site": use.sites.astype(str)}
+        bounds = {name: (("site", "period", "visit"), getattr(use, name)) for name in ("lower", "upper")}
+        groups = {"observed_data": xr.Dataset(bounds, sites | {"period": list(use.periods)})}
+        chains, length = outcome.stats["diverging"].shape
+        if chains * length * len(use.sites) <= 2**27:
+            index = {"chain": np.arange(chains), "draw": np.arange(length)} | sites
+            groups["log_likelihood"] = xr.Dataset({"cover": (tuple(index), self.log_likelihood())}, index)
+        return groups

@@ -1,0 +1,117 @@
+"""Figures of dependence: the copula's tree, and the pairs of visits that each family implies."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from floraljax.errors import InputError
+from floraljax.models.floral.answers.estimate import Estimate
+from floraljax.models.floral.answers.replicates import observed, period_columns, replicate
+from floraljax.models.floral.fit import FloralFit
+from floraljax.models.floral.land_use import LandUse
+from floraljax.models.floral.plots.families import family_look
+from floraljax.models.floral.plots.scales import cover_axis
+from floraljax.models.floral.plots.selection import one_land_use
+from floraljax.plots import style
+from floraljax.plots.parameters import series
+from floraljax.plots.style import heading
+from floraljax.results.summary import describe
+
+SIMULATED, MOST_OBSERVED = 400, 150
+
+
+def tree(fit: FloralFit, land_use: str | None = None) -> Figure:
+    """How visits nest in periods. Each node has the best family's Kendall's tau: median and 95% interval."""
+    one = one_land_use(fit, land_use)
+    use, taus = one.use, _tau_texts(one.best)
+    # Each period has room for its box, and its visits are spread evenly beside it.
+    rooms = np.maximum(use.groups, 3)
+    middles = rooms.cumsum() - rooms / 2
+    figure, (axes,) = style.panels(size=(style.PANEL[0], 0.24 * rooms.sum() + 0.45))
+    axes.set(xlim=(0, 1), ylim=(rooms.sum(), 0))
+    axes.set_axis_off()
+    root = 0.14, middles.mean()
+    for period, visits, middle in zip(use.periods, use.groups, middles, strict=True):
+        node = 0.56, middle
+        if len(use.periods) > 1:
+            axes.plot(*zip(root, node, strict=True), color=style.GREY, linewidth=1)
+        for visit, y in enumerate(middle + np.arange(visits) - (visits - 1) / 2, 1):
+            axes.plot([node[0] + 0.14, 0.85], [middle, y], color=style.GREY, linewidth=1)
+            axes.text(0.86, y, f"visit {visit}", va="center", fontsize=style.FONT_SIZE - 1)
+        tau = taus.get(("tau_within", period), taus.get(("tau_within",), "independent"))
+        axes.plot([node[0], node[0] + 0.14], [middle, middle], color=style.GREY, linewidth=1)
+        _node(axes, node, heading(period, most=14) + f"\n{tau}" * (visits > 1), style.BLUE)
+    if len(use.periods) > 1:
+        _node(axes, root, f"site\n{taus.get(('tau_between',), 'independent')}", style.ORANGE)
+    style.title(axes, heading(use.name, one.best.cases[0].label["family"]))
+    return style.marked(figure, [one.converged])
+
+
+def _tau_texts(case: FloralFit) -> dict[tuple[str, ...], str]:
+    found = (one for _, one in series([case], None) if one.entry.variable.name.startswith("tau"))
+    text = "τ = {:.2f}\n{:.2f} to {:.2f}"
+    return {tuple(one.entry.columns.values()): text.format(*describe(one.draws.ravel())[2:]) for one in found}
+
+
+def _node(axes: Axes, place: tuple[float, float], text: str, colour: str) -> None:
+    box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour, "linewidth": 1.5}
+    axes.text(*place, text, ha="center", va="center", fontsize=style.FONT_SIZE - 1, bbox=box)
+
+
+def scatter(fit: FloralFit, land_use: str | None = None, family: str | None = None) -> Figure:
+    """Pairs of visits to a site, within a period and between two, as seen and as each family gives them."""
+    one = one_land_use(fit, land_use)
+    pairs, cases = _pairs(one.use), list(one.fit if family is None else one.fit.sel(family=family))
+    if not pairs:
+        raise InputError(f"No site of {one.use.name!r} has two visits, so there are no pairs to show.")
+    real, limits = _real(one), _limits(one)
+    figure, grid = style.panels(len(cases) * len(pairs), 4, (style.PANEL[0] / 2, 1.85))
+    figure.set_figheight(figure.get_figheight() + 0.3)
+    axes_left = iter(grid)
+    for case in cases:
+        name = case.cases[0].label["family"]
+        simulated = replicate(case, one.rng("scatter"), SIMULATED, 1)[:, 0]
+        for columns, labels in pairs.items():
+            axes = next(axes_left)
+            for axis, column, label in zip((axes.xaxis, axes.yaxis), columns, labels, strict=True):
+                cover_axis(axis, limits[0, column], limits[1, column], room=17)
+                axis.set_label_text(label)
+            colour = style.GREY if name == "independence" else family_look(name)["color"]
+            (dots,) = axes.plot(*simulated[:, columns].T, ".", color=colour, markersize=4, alpha=0.5, mew=0)
+            (crosses,) = axes.plot(*real[:, columns].T, "+", color=style.BLACK, markersize=4, mew=0.7)
+            style.title(axes, name + "\nNOT CONVERGED" * (not case.converged))
+    style.legend(figure, [(dots, "simulated"), (crosses, f"seen in {heading(one.use.name, most=24)}")])
+    return figure
+
+
+def _pairs(use: LandUse) -> dict[tuple[int, int], tuple[str, str]]:
+    """Columns and labels of a pair within the first period that has one, and of a pair between periods."""
+    names, starts = [heading(p, most=11) for p in use.periods], [c.start for c in period_columns(use)]
+    pairs = {}
+    if max(use.groups) > 1:
+        p = next(index for index, visits in enumerate(use.groups) if visits > 1)
+        pairs[starts[p], starts[p] + 1] = names[p], f"{names[p]}, again"
+    if len(names) > 1 and use.most > 1:
+        pairs[starts[0], starts[1]] = names[0], names[1]
+    return pairs
+
+
+def _real(one: Estimate) -> np.ndarray:
+    """A period's visits are stored in order of size, which would put every pair above the diagonal."""
+    rng = one.rng("pairs")
+    real = observed(one.use, rng, MOST_OBSERVED)
+    for columns in period_columns(one.use):
+        order = np.argsort(rng.random(real[:, columns].shape) + np.isnan(real[:, columns]))
+        real[:, columns] = np.take_along_axis(real[:, columns], order, axis=1)
+    return real
+
+
+def _limits(one: Estimate) -> np.ndarray:
+    """For each visit, alike for all families: the data, and the bulk of the fit unless it is far beyond."""
+    limits = []
+    for index, period in enumerate(one.use.periods):
+        data = one.use.midpoints[:, index]
+        low, high = np.nanmin(data), np.nanmax(data)
+        bulk = np.quantile(one.rng("limits").beta(*one.margin(period).shapes), [0.01, 0.995])
+        limits.append([np.clip(bulk[0], low / 3, low), np.clip(bulk[1], high, 1 - (1 - high) / 3)])
+    return np.transpose(limits).repeat(one.use.groups, axis=1)

@@ -1,0 +1,135 @@
+"""Periods: their order in the season, and cutting dates into them."""
+
+import re
+from datetime import date
+
+import numpy as np
+
+from floraljax.errors import InputError
+from floraljax.models.floral.reading.dates import MONTHS, NO_YEAR, Days, readings, survey_years
+from floraljax.models.floral.reading.labels import Labels, natural
+from floraljax.models.floral.reading.options import SheetOptions, several
+from floraljax.tables import Table, listing, option_name, quoted
+from floraljax.tables.names import spelling_key
+
+_TIMES = MONTHS | {"spring": 3.5, "summer": 6.5, "midsummer": 6.5, "autumn": 9.5, "fall": 9.5, "winter": 12.5}
+_STAGES = {
+    **dict.fromkeys(("pre", "before"), -3),
+    **dict.fromkeys(("early", "first", "start"), -2),
+    "second": -1,
+    **dict.fromkeys(("mid", "middle", "peak", "during", "third"), 0),
+    "fourth": 1,
+    **dict.fromkeys(("late", "last", "end"), 2),
+    **dict.fromkeys(("post", "after"), 3),
+}
+_ROMAN = {
+    name: str(n) for n, name in enumerate(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"), 1)
+}
+_DEFAULT_NAMES = {2: ["early", "late"], 3: ["early", "mid", "late"]}
+
+
+def seasonal(name: str) -> tuple[object, ...]:
+    """A sorting key: year, month or season, early before late, then numbers and the alphabet."""
+    days = readings(name) if len(re.findall(r"[0-9]+|[^\W\d_]+", name)) == 3 else {}
+    if days:
+        day = next(iter(days.values()))
+        return day.year, day.month, 0, natural(str(day.day)), name
+    words = re.findall(r"[^\W\d_]+", name.casefold())
+    time = next((_TIMES[word] for word in words if word in _TIMES), 0)
+    stage = next((_STAGES[word] for word in words if word in _STAGES), 0)
+    year = re.search(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])", name)
+    return int(year[0]) if year else 0, time, stage, natural(_ROMAN.get(name.casefold(), name)), name
+
+
+def period_names(options: SheetOptions) -> list[str]:
+    names = [" ".join(name.split()) for name in several(options.get("period_names"))]
+    if len(set(map(spelling_key, names)) - {""}) < len(names):
+        raise InputError(f"{option_name('period_names')} needs distinct names, not {listing(names)}.")
+    return names
+
+
+def in_order(table: Table, labels: Labels, names: list[str]) -> Labels:
+    """Periods in the order of `names`, or else of a `period_order` column, or else of the season."""
+    if names:
+        place = {spelling_key(name): number for number, name in enumerate(names)}
+        for code, name in enumerate(labels.names):
+            if spelling_key(name) not in place:
+                raise InputError(
+                    f"{table.where(labels.codes == code)}: period {quoted(name)} is not in "
+                    f"{option_name('period_names')}. Add it there, or correct the rows."
+                )
+        return Labels.of(*labels, key=lambda name: place[spelling_key(name)])
+    ranks = np.zeros(len(labels.names))
+    if column := table.find("period_order"):
+        np.maximum.at(ranks, labels.codes, table.numbers(column, blank_ok=False))
+    rank = dict(zip(labels.names, ranks, strict=True))
+    return Labels.of(*labels, key=lambda name: (rank[name], seasonal(name)))
+
+
+def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]) -> Labels:
+    """Each cut-off is the last day of its period. A year's own cut-offs replace those without a year."""
+    start = first_month(table, days, options)
+    cutoffs = sorted({_cutoff(text) for text in several(options["cutoffs"])})
+    by_year: dict[int | None, list[int]] = {}
+    for day in cutoffs:
+        one = np.array([day], "datetime64[D]")
+        key = None if day.year == NO_YEAR else int(survey_years(one, start)[0])
+        by_year.setdefault(key, []).append(int(_in_year(one, start)[0]))
+    counts = {len(ends) + 1 for ends in by_year.values()}
+    if len(counts) != 1:
+        raise InputError(
+            f"{option_name('cutoffs')} needs the same number of days, one or more, for every year."
+        )
+    count = counts.pop()
+    names = period_names(options) or _DEFAULT_NAMES.get(count, [str(n + 1) for n in range(count)])
+    if len(names) != count:
+        raise InputError(
+            f"The cut-offs make {count} periods, but {option_name('period_names')} has {len(names)}."
+        )
+    years, places = survey_years(days, start), _in_year(days, start)
+    codes = np.zeros(len(days), np.intp)
+    for year in np.unique(years).tolist():
+        ends = by_year.get(year, by_year.get(None))
+        if ends is None:
+            raise InputError(
+                f"{table.where(years == year)}: {option_name('cutoffs')} has no day in "
+                f"{'a date without a year' if year <= NO_YEAR else year}. "
+                "Add that year's, or days without a year, such as '30 June'."
+            )
+        codes[years == year] = np.searchsorted(sorted(ends), places[years == year])
+    written = [f"{day.day} {day:%B}" + ("" if day.year == NO_YEAR else f" {day.year}") for day in cutoffs]
+    notes.append(
+        f"Dates were cut into the periods {listing(names, most=12)} after {listing(written, most=24)}."
+    )
+    return Labels.of(codes, names, key=names.index)
+
+
+def first_month(table: Table, days: Days, options: SheetOptions) -> int:
+    """The month in which the survey year starts. January is not assumed of a season that crosses New Year."""
+    if "year_starts" in options:
+        return options["year_starts"]
+    months = np.unique(days.astype("datetime64[M]").astype(np.intp) % 12 + 1)
+    pauses, across_new_year = np.diff(months), months[0] + 12 - months[-1]
+    if len(pauses) and pauses.max() > 3 >= across_new_year:
+        start = str(months[pauses.argmax() + 1])
+        raise InputError(
+            f"{table.name}: the season seems to cross New Year. If it does, give "
+            f"{option_name('year_starts')} with its first month, {start}. If January opens it, give 1."
+        )
+    return 1
+
+
+def _cutoff(text: str) -> date:
+    days = set(readings(text).values())
+    if len(days) != 1:
+        raise InputError(
+            f"{option_name('cutoffs')}: {text!r} {'can be read in two ways' if days else 'is not a day'}. "
+            "Write it like '30 June' or, for one year, like 2011-06-30."
+        )
+    return days.pop()
+
+
+def _in_year(days: Days, first_month: int) -> np.ndarray:
+    """A number that orders the days of a survey year, the same in leap years as in others."""
+    months = days.astype("datetime64[M]")
+    return (months.astype(np.intp) - (first_month - 1)) % 12 * 31 + (days - months).astype(np.intp)

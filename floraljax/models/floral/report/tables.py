@@ -1,0 +1,193 @@
+"""The report's tables, with plain headers and cover in percent."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from floraljax.models.floral.answers.estimate import estimates
+from floraljax.models.floral.answers.experts import bias_of_averaged
+from floraljax.models.floral.answers.wording import (
+    STATISTIC_NAMES,
+    cover_texts,
+    decimals_for,
+    periods_text,
+    statistic_texts,
+)
+from floraljax.models.floral.report.scope import Scope
+from floraljax.report.page import Block, Section, Table, number
+
+# With more land uses than this, each is compared with the first only. A longer table than this is folded.
+MOST_PAIRED, MOST_OPEN = 8, 12
+INTERVAL = "{} ({} to {})"
+PLACE = {"Land use": "land_use", "Period": "period"}
+CASE = {"Land use": "land_use", "Family": "family"}
+
+type Columns = Mapping[str, str | Callable[[Any], str]]
+
+
+def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> Table:
+    """Each header's cells are a column of `frame`, or a function of its row."""
+    rows = list(frame.itertuples())
+    shown = {
+        header: frame[source].to_numpy() if isinstance(source, str) else [source(row) for row in rows]
+        for header, source in columns.items()
+    }
+    return Table.of(
+        pd.DataFrame(shown | {"converged": list(frame.get("converged", [True] * len(rows)))}), caption
+    )
+
+
+def _interval(middle: float, lower: float, upper: float) -> str:
+    return "" if pd.isna(middle) else INTERVAL.format(*map(number, (middle, lower, upper)))
+
+
+def _points(middle: float, lower: float, upper: float) -> str:
+    """A difference of proportions, in percentage points."""
+    decimals = decimals_for((upper - lower) / 2)
+    return INTERVAL.format(*(f"{100 * value:+z.{decimals}f}" for value in (middle, lower, upper)))
+
+
+def _chance(probability: float) -> str:
+    """Draws cannot show that anything is certain."""
+    if pd.isna(probability):
+        return ""
+    return ">0.99" if probability > 0.99 else "<0.01" if probability < 0.01 else f"{probability:.2f}"
+
+
+def contrasts(scope: Scope) -> Iterator[Block]:
+    columns: Columns = PLACE | {
+        "Against": "versus",
+        "P(higher)": lambda row: _chance(row.p_higher),
+        "Difference, % points": lambda row: _points(row.median, row.lower, row.upper),
+        "Ratio": lambda row: _interval(row.ratio, row.ratio_lower, row.ratio_upper),
+    }
+    names = list(estimates(scope.shown))
+    for heading, frame in [
+        ("Between periods", scope.shown.contrasts("period")),
+        ("Between land uses", scope.shown.contrasts("land_use", names[0] if names[MOST_PAIRED:] else None)),
+    ]:
+        if len(frame):
+            table = _table(
+                frame, columns, "Mean cover: medians, with 95% intervals. Shared places are paired."
+            )
+            yield Section(heading, [table], folded=len(frame) > MOST_OPEN)
+
+
+def experts(scope: Scope) -> Iterator[Block]:
+    if not scope.shown.problem.prior_choice.judgments:
+        return
+    frame = bias_of_averaged(scope.shown)
+    if frame.empty:
+        return
+    columns: dict[str, Any] = PLACE | {
+        "Their range": lambda row: f"{100 * row.expert_min:g}% to {100 * row.expert_max:g}%",
+        "Bias, % points": lambda row: _points(row.bias, row.bias_lower, row.bias_upper),
+    }
+    if frame["expert_best"].notna().any():
+        columns["Best guess"] = lambda row: "" if pd.isna(row.expert_best) else f"{100 * row.expert_best:g}%"
+        columns["P(too high)"] = lambda row: _chance(row.p_best_too_high)
+    columns["Cover outside range"] = lambda row: f"{row.below_min + row.above_max:.0%}"
+    caption = "Bias is the mean of the experts' triangle or range, less mean cover."
+    caption += " Their judgment was also the prior, which draws the fit towards it." * bool(
+        frame["in_prior"].any()
+    )
+    yield _table(frame, columns, caption)
+
+
+def comparison(scope: Scope) -> Table:
+    columns: Columns = CASE | {
+        "Weight": lambda row: f"{row.weight:.2f}",
+        "LOO excess (se)": lambda row: "best" if row.best else f"{row.loo_diff:.1f} ({row.loo_diff_se:.1f})",
+        "LOO": lambda row: f"{row.loo:.1f}",
+        "WAIC": lambda row: f"{row.waic2:.1f}",
+        "DIC": lambda row: f"{row.dic:.1f}",
+        "Pareto k": lambda row: f"{row.pareto_k:.2f}",
+    }
+    return _table(scope.shown.compare(), columns, "Smaller criteria are better.")
+
+
+def narrowing(frame: pd.DataFrame) -> Table:
+    columns: Columns = PLACE | {
+        "Family": "family",
+        "Width": lambda row: number(100 * row.width),
+        "If independent": lambda row: number(100 * row.independent_width),
+        "Narrower by": lambda row: f"{round(100 * row.narrowing)}%",
+    }
+    return _table(frame, columns, "Width of the 95% interval of mean cover, in percentage points.")
+
+
+def reference(scope: Scope) -> Iterator[Block]:
+    makers = {
+        "Beta shapes": _shapes,
+        "Parameters": _parameters,
+        "Predictive checks": _checks,
+        "Visits": _visits,
+        "Priors": _priors,
+    }
+    for heading, make in makers.items():
+        if scope.checked or make is not _checks:
+            yield Section(heading, [make(scope)], folded=True)
+
+
+def _shapes(scope: Scope) -> Table:
+    columns: Columns = PLACE | {
+        "a": lambda row: _interval(row.a, row.a_lower, row.a_upper),
+        "b": lambda row: _interval(row.b, row.b_lower, row.b_upper),
+        "Shape": "shape",
+    }
+    return _table(scope.shown.shapes(), columns, "Cover follows Beta(a, b). Medians, with 95% intervals.")
+
+
+def _parameters(scope: Scope) -> Table:
+    def value(row: Any) -> str:
+        values = row.median, row.lower, row.upper
+        return INTERVAL.format(*cover_texts(*values)) if "cover" in row.parameter else _interval(*values)
+
+    frame = pd.concat([one.best.summary() for one in estimates(scope.shown).values() if one.fit])
+    columns: Columns = CASE | {
+        "Parameter": "parameter",
+        "Period": "period",
+        "Median (95% interval)": value,
+        "R-hat": lambda row: "" if pd.isna(row.rhat) else f"{row.rhat:.3f}",
+        "ESS": "ess_bulk",
+    }
+    return _table(frame, columns, "Under each land use's best family. summary.csv has every family.")
+
+
+def _checks(scope: Scope) -> Table:
+    columns: Columns = {
+        "Land use": "land_use",
+        "Statistic": lambda row: STATISTIC_NAMES[row.statistic],
+        "Period": periods_text,
+        "Seen": lambda row: statistic_texts(row)[0],
+        "Simulated (95%)": lambda row: " to ".join(statistic_texts(row)[1:]),
+        "p": lambda row: f"{row.p_value:.3f}" + " suspect" * row.suspect,
+        "Sites": "sites",
+    }
+    caption = "Under each land use's best family. Classes count at their middles."
+    return _table(scope.checks, columns, caption)
+
+
+def _visits(scope: Scope) -> Table:
+    frame = scope.shown.observations().dropna(axis=1, how="all")
+    columns: dict[str, Any] = {
+        name.replace("_", " ").capitalize(): name for name in frame if frame[name].any()
+    }
+    for name in {"limit", "ceiling"}.intersection(frame):
+        frame[name] = frame[name].map(lambda share: f"{100 * share:.6g}%", na_action="ignore")
+    return _table(frame, columns, "Visits of each kind, and the limits that zeros and 100% stand for.")
+
+
+def priors(scope: Scope) -> pd.DataFrame:
+    """Each land use's distinct priors."""
+    table = scope.shown.problem.prior_table()
+    cases = pd.DataFrame([case.label for case in scope.shown.cases])
+    return cases.merge(table).drop(columns="family").drop_duplicates()
+
+
+def _priors(scope: Scope) -> Table:
+    columns: Columns = PLACE | {"Parameter": "parameter", "Prior": "prior", "From": "source"}
+    return _table(
+        priors(scope), columns, "Cover is a proportion here. tau_ratio is tau_between / tau_within."
+    )

@@ -1,0 +1,106 @@
+"""The replicates of one cell of a floral design: their truths, their cover, and how it is recorded."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.errors import InputError, check_choice
+from floraljax.models.floral import simulate
+from floraljax.models.floral.likelihood import Parameters
+from floraljax.models.floral.margins import describe
+from floraljax.models.floral.reading import KINDS, Survey
+from floraljax.models.floral.reading.classes import SCALES
+from floraljax.studies.simulator import Truth
+
+# Cover closer than this to 0 or 1 has too few digits to be an exact value, so it is recorded as an interval.
+FLOOR, CEILING = 1e-30, 1 - 1e-10
+
+
+class Fieldwork:
+    """A cell's sites and visits, and its way of recording cover."""
+
+    def __init__(self, cell: Mapping[str, Any]) -> None:
+        self.cell = cell
+        self.design = simulate.checked_design(cell["family"], cell["sites"], cell["visits"])
+        self.periods = tuple(simulate.period_names(len(self.design.groups)))
+        self.missing = simulate.checked_numbers("missing", cell.get("missing", 0), 1, 0, 1)[0]
+        self.limit = max(float(simulate.checked_numbers("limit", cell.get("limit", 0), 1, 0, 0.5)[0]), FLOOR)
+        self.edges = _edges(cell.get("classes", "none"))
+
+    @cached_property
+    def stated_truth(self) -> Parameters:
+        cell, count = self.cell, len(self.periods)
+        shapes = simulate.checked_shapes(
+            count, cell.get("cover_mean"), cell.get("cover_mode"), cell["concentration"]
+        )
+        taus: Any = simulate.checked_taus(self.design, cell["tau_within"], cell.get("tau_between"))
+        return Parameters(*shapes, *taus)
+
+    def draw(self, given: Parameters, random: np.random.Generator) -> Truth:
+        """One replicate. Its `data` are cover as (site, visit), with NaN where a visit is missed."""
+        # A failure must not pass for a missed visit.
+        cover = np.nan_to_num(simulate.random_cover(self.design, random, given), nan=np.inf)
+        cover[random.random(cover.shape) < self.missing] = np.nan
+        taus = {"tau_within": given.tau_within, "tau_between": given.tau_between}
+        return self._truth(describe(given.a, given.b) | taus)._replace(data=cover)
+
+    def survey(self, cover: np.ndarray, names: Sequence[str]) -> Survey:
+        """`cover` as it is recorded, with a land use for each replicate."""
+        if np.isinf(cover).any():
+            raise InputError("Cover could not be simulated from so extreme a truth.")
+        use, site, visit = np.indices(cover.shape).reshape(3, -1)
+        kind, lower, upper = self._recorded(cover.ravel())
+        groups, sites = self.design.groups, self.design.sites
+        labels = {
+            "site": ([f"s{n + 1:0{len(str(sites))}}" for n in range(sites)], site),
+            "land_use": (names, use),
+            "period": (np.repeat(self.periods, groups), visit),
+            "visit": ([str(n + 1) for size in groups for n in range(size)], visit),
+            "kind": (KINDS, kind),
+        }
+        text = {key: pd.array(list(values), "str").take(codes) for key, (values, codes) in labels.items()}
+        return Survey(pd.DataFrame(text | {"lower": lower, "upper": upper}), self.periods)
+
+    def full_survey(self) -> Survey:
+        """A survey of this design with no zero or missing visit, whose values mean nothing."""
+        shape = 1, min(self.design.sites, 2), sum(self.design.groups)
+        return self.survey(np.full(shape, 0.5), ["simulated"])
+
+    def _recorded(self, cover: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = np.stack([np.full(len(cover), KINDS.index("exact")), cover, cover], axis=1)
+        found[cover > CEILING] = KINDS.index("full"), 1, 1
+        if self.edges is not None:
+            place = np.searchsorted(self.edges[1:-1], cover, "right")
+            lower = np.maximum(self.edges[place], self.limit * (self.limit > FLOOR))
+            found = np.stack(
+                [np.full(len(cover), KINDS.index("class")), lower, self.edges[place + 1]], axis=1
+            )
+        if self.edges is None or self.limit > FLOOR:
+            found[cover < self.limit] = KINDS.index("zero"), 0, 0
+        found[np.isnan(cover)] = KINDS.index("missing"), 0, 1
+        return found[:, 0].astype(int), found[:, 1], found[:, 2]
+
+    def _truth(self, named: dict[str, Any]) -> Truth:
+        values = {("tau_between", ""): float(named["tau_between"])}
+        for name in named.keys() - {"tau_between"}:
+            values |= {(name, p): value for p, value in zip(self.periods, named[name].tolist(), strict=True)}
+        if len(shared := set(named["tau_within"][np.array(self.design.groups) > 1])) == 1:
+            values["tau_within", ""] = float(shared.pop())
+        return Truth(values)
+
+
+def _edges(classes: str | list[float]) -> np.ndarray | None:
+    """The bounds of the cover classes, from 0 to 1. A named scale is taken without its subclasses."""
+    if isinstance(classes, str):
+        check_choice("scale of classes", classes, ["none", *SCALES])
+        if classes == "none":
+            return None
+        return np.unique([0, 1, *(x for key, ends in SCALES[classes].items() if key.isdigit() for x in ends)])
+    edges = [0, *(edge for edge in classes if edge not in (0, 1)), 1]
+    if len(edges) < 3 or any(low >= high for low, high in pairwise(edges)):
+        raise InputError(f"classes needs rising proportions, such as [0.01, 0.05, 0.25], not {classes}.")
+    return np.array(edges, float)

@@ -1,0 +1,1 @@
+"""What a fitted community can tell: richness, occupancy by site, effects, predictions and checks."""

@@ -1,0 +1,166 @@
+"""`floraljax occupancy`: from detections to a folder of results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from floraljax.terminal import common
+from floraljax.terminal.destination import Destination
+
+if TYPE_CHECKING:
+    from floraljax.models.occupancy.fit import OccupancyFit
+    from floraljax.models.occupancy.problem import Occupancy
+
+# These tables are each made by the method of the fit that has its name.
+TABLES: tuple[str, ...] = ("summary", "species_effects", "site_occupancy", "site_richness", "accumulation")
+TABLES += ("predictive_checks", "loo", "priors")
+OTHERS = ("diagnosis", "group_effects", "predicted_species", "predicted_community")
+FILES = (*(f"{name}.csv" for name in (*TABLES, *OTHERS)), "fit.nc", "notes.txt", "report.html")
+INPUTS = ("detections", "sites", "visits", "traits", "predict")
+DEMO_FORMULAS: dict[str, Any] = {
+    "occupancy": "~ forest + (1 + forest | species)",
+    "detection": "~ wind + (1 | species)",
+}
+DEMO_TRUTH = {"occ_Intercept": -1.8, "occ_forest": 0.8, "wind": -0.5, "sd(occ_Intercept)": 1.5}
+
+_FILE = click.Path(path_type=Path)
+
+
+def _whole_or_text(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    return int(text) if text is not None and text.isdecimal() and len(text) < 19 else text
+
+
+def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in given):
+        raise click.BadParameter("write it as ROLE=HEADER, such as 'site=Transect'.")
+    return {role.strip(): header for role, _, header in (text.partition("=") for text in given)}
+
+
+@click.command(short_help="Estimate occupancy, and how many species were never seen.")
+@click.argument("detections", type=_FILE)
+@click.option("--sites", type=_FILE, help="Table of sites and their covariates.")
+@click.option(
+    "--visits",
+    metavar="PATH|N",
+    callback=_whole_or_text,
+    help="Table of the visits made and their covariates, or the number of visits to every site.",
+)
+@click.option("--traits", type=_FILE, help="Table of species and their traits. Needs --augment 0.")
+@click.option("--occupancy", metavar="FORMULA", help="As in brms. Default: '~ (1 | species)'.")
+@click.option("--detection", metavar="FORMULA", help="Likewise. It may use visit covariates too.")
+@click.option(
+    "--identical-species",
+    is_flag=True,
+    help="Do not add effects by species to a formula that has none. Richness is then much too certain.",
+)
+@click.option(
+    "--augment",
+    default="auto",
+    metavar="N|auto",
+    callback=_whole_or_text,
+    help="Number of pseudo-species. The default, auto, takes as many as the data need; 0 takes none.",
+)
+@click.option(
+    "--present",
+    multiple=True,
+    metavar="SPECIES|all",
+    help="A species known to be in the region, though never detected. May be repeated.",
+)
+@click.option(
+    "--columns",
+    multiple=True,
+    metavar="ROLE=HEADER",
+    callback=_columns,
+    help="The header of site, visit, species, detected or visits, if it is another. May be repeated.",
+)
+@click.option(
+    "--wide",
+    type=click.Choice(["visits", "species"]),
+    help="What the columns beside site are, if their headers do not say.",
+)
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMN", help="A column of DETECTIONS to pass over. May be repeated."
+)
+@click.option(
+    "--one-season", is_flag=True, help="The visits are one season, though they seem to span several."
+)
+@click.option("--encoding", metavar="NAME", help="Encoding of the text files, such as cp1250, if misread.")
+@click.option("--predict", type=_FILE, help="Table of new sites at which to predict occupancy.")
+@common.prior_option
+@common.sampling_options
+@common.output_options
+def occupancy(**given: Any) -> None:
+    """Fit a community occupancy model, with pseudo-species for those that were never seen.
+
+    DETECTIONS is a CSV, TSV, xlsx or Parquet table with the columns site, visit, species and detected; or
+    sightings only, with --visits; or site, species, detections and visits; or a table of species by site.
+    """
+    name = f"{given['detections'].stem}-occupancy"
+    destination = Destination(given["out"], name, given["overwrite"], FILES)
+    destination.check(given[role] for role in INPUTS if isinstance(given[role], str | Path))
+    from floraljax.models.occupancy.answers.prediction import read_new
+    from floraljax.models.occupancy.problem import occupancy as read
+
+    names = ["sites", "visits", "traits", "occupancy", "detection", "augment", "present", "columns", "priors"]
+    names += ["identical_species", "wide", "ignore", "one_season", "encoding"]
+    problem = read(given["detections"], **{name: given[name] for name in names})
+    if given["predict"] is not None:  # A fault in the new sites shows now, and not after the fit.
+        read_new(problem, given["predict"], "occupancy", given["encoding"])
+    _run(problem, destination, given, given["predict"])
+
+
+def run_demo(given: dict[str, Any]) -> None:
+    """Simulate a community, and analyse it as the command would."""
+    destination = Destination(given["out"], "floraljax-occupancy-demo", given["overwrite"], FILES)
+    destination.check()
+    from floraljax.models.occupancy.simulate import simulate_occupancy
+
+    survey = simulate_occupancy(40, 60, 3, truth=DEMO_TRUTH, seed=1, **DEMO_FORMULAS)
+    problem = survey.problem(priors=given["priors"])
+    problem = replace(problem, survey=problem.survey.noting("This survey is simulated."))
+    click.echo(
+        f"This survey is simulated. The region has {survey.truth['richness']} species, "
+        f"of which {survey.truth['richness_surveyed']} occupy a surveyed site.\n"
+    )
+    _run(problem, destination, given, None)
+
+
+DEMO = common.Demo(
+    "occupancy",
+    "The occupancy survey is of 40 species at 60 sites, and takes only --prior of the model's options.",
+    run_demo,
+)
+
+
+def _run(problem: Occupancy, destination: Destination, given: dict[str, Any], new: Path | None) -> None:
+    result = common.run_fit(problem, given)
+    tables = _tables(result, new, given.get("encoding"))
+    folder, _ = common.write_results(result, tables, destination, not given["no_report"])
+    _show(result)
+    common.finish(result, folder)
+
+
+def _tables(result: OccupancyFit, new: Path | None, encoding: str | None) -> common.Tables:
+    tables = {name: getattr(result, name) for name in TABLES} | {"diagnosis": result.diagnose}
+    if result.problem.parameters.covariances:
+        tables["group_effects"] = result.group_effects
+    if new:
+        for by in "species", "community":
+            tables[f"predicted_{by}"] = partial(result.predict, new, by, encoding=encoding)
+    return tables
+
+
+def _show(result: OccupancyFit) -> None:
+    click.echo(f"{result.answer}\n")
+    rows = [
+        [row.parameter, f"{row.mean:#.3g}", f"{row.sd:#.2g}", f"{row.lower:#.3g} to {row.upper:#.3g}"]
+        for row in result.summary().itertuples()
+        if not row.parameter.startswith("richness")
+    ]
+    common.show_table(["Parameter", "Mean", "SD", "95% interval"], rows)

@@ -1,0 +1,258 @@
+"""A fitted community."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from floraljax.models.occupancy.answers import checks, community, effects, misfits, prediction
+from floraljax.models.occupancy.answers.posterior import Posterior
+from floraljax.models.occupancy.problem import Occupancy
+from floraljax.priors import Prior
+from floraljax.regression.formula import Factor
+from floraljax.results import Fit, criteria
+from floraljax.tables import Source, listing, option_name
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Shares of the draws in which over three quarters of the slots for pseudo-species are taken. Above the first,
+# a pool is said to limit richness. Slots that stand in for a larger pool are held to the second, since they
+# must not change its posterior. Above the third, much more room is needed.
+LIMITED, CROWDED, PACKED = 0.005, 0.001, 0.1
+
+
+class OccupancyFit(Fit[Occupancy]):
+    """The tables that follow from the draws use up to 1,000 of them, evenly spaced."""
+
+    @property
+    def headline(self) -> str | None:
+        """The richness to report: `richness_surveyed` if occupancy has a continuous covariate."""
+        if not self.problem.augmented:
+            return None
+        return "richness_surveyed" if self._gradients else "richness"
+
+    @property
+    def answer(self) -> str:
+        """The main result, in sentences."""
+        survey = self.problem.survey
+        found = survey.site_detections > 0
+        if self.headline is not None:
+            place = "are in the region" if self.headline == "richness" else "occupy the surveyed sites"
+            detected = f"{found.any(axis=0).sum():,} species were detected."
+            return f"{detected} {_estimate(self.draws(self.headline))} {place} ({self.headline})."
+        if len(survey.species) == 1:
+            detected = f"The species was detected at {found.sum():,} of {len(found):,} sites."
+            return f"{detected} {_estimate(self._swept['sites_occupied'])} are occupied."
+        detected = f"On average, {found.sum(axis=1).mean():.1f} species were detected at a site."
+        return f"{detected} {_estimate(self._swept['site_richness'].mean(axis=1))} are present."
+
+    @property
+    def pool_limited(self) -> bool:
+        """Whether the number of pseudo-species cuts off the posterior of `richness`."""
+        return self._crowding > LIMITED
+
+    @property
+    def doubts(self) -> list[str]:
+        notes, survey = self._pool_notes(), self.problem.survey
+        if survey.trials.sum() == len(survey.sites):
+            notes.append(
+                "No site was visited twice, so the data cannot tell absence from a missed detection. "
+                "How they are divided rests on the priors and the formulas."
+            )
+        return notes
+
+    @property
+    def failed_checks(self) -> list[str]:
+        """The predictive checks that failed, with what to try. Chains that did not converge say nothing."""
+        return list(self._misfits) if self.converged else []
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*self.problem.survey.notes, *self.explanations]
+
+    @property
+    def explanations(self) -> list[str]:
+        """The notes that explain the `answer` and cast no doubt on it."""
+        notes = []
+        if self.headline == "richness_surveyed":
+            notes.append(
+                "The headline is richness_surveyed, the species that occupy at least one surveyed site. "
+                f"Occupancy depends on {listing(self._gradients)}, so the model can place any number of "
+                "unseen species beyond the range that was sampled. That inflates richness, but not "
+                "richness_surveyed."
+            )
+        if self.problem.grows and not self.pool_limited:
+            notes.append(f"A pool of {self.problem.pool:,} pseudo-species was enough not to limit richness.")
+        return notes
+
+    def follow_up(self) -> Occupancy | None:
+        if self._crowding <= (LIMITED if self.problem.grows else CROWDED):
+            return None
+        return self.problem.enlarged(4 if self._crowding > PACKED else 2)
+
+    def species_effects(self) -> pd.DataFrame:
+        """Per species: its own coefficients, mean occupancy and detection, and sites occupied."""
+        return self._species_effects.copy()
+
+    def group_effects(self, group: str | None = None) -> pd.DataFrame:
+        """The deviation of each level of `group`, or of every group, from the fixed effects."""
+        return effects.group_effects(self.problem, self.outcomes[0].draws, group)
+
+    def site_occupancy(self) -> pd.DataFrame:
+        """Per site and species: `psi` from the covariates alone, and `occupied`, given the detections too."""
+        return community.site_occupancy(self.problem.survey, self._swept)
+
+    def site_richness(self) -> pd.DataFrame:
+        """The number of species at each site, given the detections. It includes species never seen."""
+        return community.site_richness(self.problem.survey, self._swept)
+
+    def accumulation(self) -> pd.DataFrame:
+        """The species `occupying`, and `detected` at, any of a number of sites like those surveyed."""
+        return community.accumulation(self.problem.survey, self._swept)
+
+    def predictive_checks(self) -> pd.DataFrame:
+        """Statistics of the survey, beside their distribution over surveys simulated from the fit."""
+        return checks.predictive_checks(self.problem.survey, self._swept["replicated"])
+
+    def loo(self, unit: str = "site-species", *, pointwise: bool = False) -> pd.DataFrame:
+        """PSIS leave-one-out of a "site-species" pair or a whole "site". Smaller `loo` is better."""
+        return checks.loo(self.problem.survey, self._scores(unit), unit, pointwise)
+
+    def predict(
+        self,
+        new: Source,
+        by: str = "species",
+        *,
+        part: str = "occupancy",
+        group_effects: bool = True,
+        encoding: str | None = None,
+    ) -> pd.DataFrame:
+        """The probability of occupancy (or of detection) on each row of `new`, by "species" or "community".
+
+        A group such as site or observer has its fitted effect where `new` names a fitted level, and otherwise
+        one drawn from the group's distribution. `group_effects=False` sets these effects to zero.
+        """
+        return prediction.predict(
+            self._posterior, new, part, by, group_effects, self.settings["seed"], encoding
+        )
+
+    def priors(self) -> pd.DataFrame:
+        """Each parameter's prior."""
+        return pd.DataFrame(self.problem.parameters.stated.items(), columns=["parameter", "prior"])
+
+    def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
+        """The units are the pairs of a site and a known species."""
+        return checks.log_likelihood(Posterior.of(self.problem, self.outcomes[0].draws, None), "site-species")
+
+    def scores(self) -> list[criteria.Scores]:
+        return [self._scores("site-species")]
+
+    def prior_draws(self) -> list[tuple[Prior, np.ndarray]]:
+        """The priors apply in the bases of `Parameters`, to sds and partial correlations: undo `reported`."""
+        parameters = self.problem.parameters
+        named = {
+            name: values.reshape(-1, *values.shape[2:]) for name, values in self.outcomes[0].draws.items()
+        }
+        fixed = np.linalg.solve(parameters.bases[0], np.array([named[name] for name in parameters.fixed]))
+        sds, partials = [], []
+        for one, basis in zip(parameters.covariances, parameters.bases[1:], strict=True):
+            root = np.linalg.solve(basis, one.root(named))
+            triangle = np.linalg.qr(root.mT, mode="r")
+            factor = triangle.mT * np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None]
+            sds += list(np.linalg.norm(factor, axis=2).T)
+            partials += [
+                (1 + factor[:, i, j] / np.linalg.norm(factor[:, i, j:], axis=1)) / 2 for i, j in one.pairs
+            ]
+        omega = (
+            [named["Omega_Intercept" if parameters.omega_is_logit else "Omega"]]
+            if parameters.augmented
+            else []
+        )
+        return list(zip(parameters.priors, [*fixed, *sds, *partials, *omega], strict=True))
+
+    def to_datatree(self) -> xr.DataTree:
+        """As ArviZ takes it, with the log likelihood by site. In names, "/" becomes "_", for xarray."""
+        case, outcome = self._single()
+        if not any("/" in name for name in outcome.draws):
+            return super().to_datatree()
+        variables = [replace(one, name=one.name.replace("/", "_")) for one in case.variables]
+        draws = {name.replace("/", "_"): values for name, values in outcome.draws.items()}
+        renamed = Fit(self.problem, [replace(case, variables=variables)], [replace(outcome, draws=draws)], {})
+        tree = renamed.to_datatree()
+        return tree.from_dict(tree.to_dict() | self._more_groups())
+
+    def _more_groups(self) -> dict[str, xr.Dataset]:
+        import xarray as xr
+
+        outcome = self.outcomes[0]
+        blocks = checks.log_likelihood(Posterior.of(self.problem, outcome.draws, None), "site")
+        values = np.concatenate(list(blocks), axis=1).reshape(*outcome.stats["diverging"].shape, -1)
+        coords = {"site": list(self.problem.survey.sites)}
+        return {"log_likelihood": xr.Dataset({"detections": (("chain", "draw", "site"), values)}, coords)}
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return Posterior.of(self.problem, self.outcomes[0].draws)
+
+    @cached_property
+    def _swept(self) -> dict[str, np.ndarray]:
+        return community.sweep(self._posterior, self.settings["seed"])
+
+    @cached_property
+    def _misfits(self) -> list[str]:
+        community = self.problem.augmented or len(self.problem.survey.species) > 1
+        return misfits.sentences(self.predictive_checks(), community)
+
+    @cached_property
+    def _species_effects(self) -> pd.DataFrame:
+        return effects.species_effects(self.problem, self.outcomes[0].draws, self._swept)
+
+    @cached_property
+    def _scores(self) -> Callable[[str], criteria.Scores]:
+        posterior = self._posterior
+        return cache(lambda unit: criteria.score(checks.log_likelihood(posterior, unit)))
+
+    @property
+    def _crowding(self) -> float:
+        if not self.problem.pool:
+            return 0.0
+        unseen = self.draws("richness") - len(self.problem.survey.species)
+        return float(np.mean(unseen > 0.75 * self.problem.pseudo))
+
+    @property
+    def _gradients(self) -> list[str]:
+        """The continuous covariates of occupancy."""
+        design, frame = self.problem.design, self.problem.survey.site_frame()
+        names = []
+        for variable in self.problem.formulas["occupancy"].expressions:
+            values = design.encoders["occupancy"].value(variable, [frame, design.species])[1]
+            if not isinstance(values, Factor) and np.unique(values, axis=-1).shape[-1] > 2:
+                names += [name for name, _ in variable.columns]
+        return list(dict.fromkeys(names))
+
+    def _pool_notes(self) -> list[str]:
+        problem, notes = self.problem, []
+        if self.pool_limited and problem.grows:
+            notes.append(
+                "RICHNESS IS NOT BOUNDED: the data do not bound it, as it still reaches the top of a pool "
+                f"of {problem.pool:,} pseudo-species. Its mean and upper limit reflect that pool. If the "
+                f"region's list of species sets a limit, give it as {option_name('augment')}."
+            )
+        elif self.pool_limited:
+            notes.append(
+                f"THE POOL LIMITS RICHNESS: in {self._crowding:.1%} of the draws, over three quarters of the "
+                f"{problem.pool:,} pseudo-species are present. Unless the region can hold no more, use a "
+                f"larger pool or {option_name('augment', 'auto')}."
+            )
+        return notes
+
+
+def _estimate(draws: np.ndarray) -> str:
+    lower, upper = np.quantile(draws, [0.025, 0.975], method="inverted_cdf").round(1)
+    return f"An estimated {draws.mean():,.1f} (95% interval {lower:,g} to {upper:,g})"

@@ -1,0 +1,1 @@
+"""From tables of detections, sites, visits and traits to a checked survey."""

@@ -1,0 +1,238 @@
+"""The detections table in each layout that surveys come in, as entries of site, visit, species and value."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from floraljax.errors import InputError
+from floraljax.models.occupancy.reading import occasions, seasons, species_headers, wide
+from floraljax.models.occupancy.reading.sources import Sources, counts, labels
+from floraljax.models.occupancy.reading.visit_headers import visit_columns
+from floraljax.regression.formula import Factor
+from floraljax.tables import Table, header_key, listing, option_name
+
+ONLY_SPECIES = "species"
+
+_NO_SPECIES = re.compile(
+    r"0|(none|nothing|nil|no (species|butterflies|(detection|record|sighting|bird|bee|bat|animal)s?))"
+    r"( (seen|found|detected|observed|recorded|heard|caught))?\.?",
+    re.IGNORECASE,
+)
+_UNNAMED = re.compile(r"(unknown|unidentified|unid|indet|undetermined)\b.*|others?", re.IGNORECASE)
+_LIKE_DETECTED = ("value", "number", "n", "y", "occurrence", "pa", "presence_absence", "n_individuals")
+_CODES_FOR_MISSING = (99, 999, 9999)
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Cells of the detections table. `species` has the code -1 on a row that only records a visit.
+
+    `value` is NaN where the visit was not made. `row` is the table's row, and `header` the cell's column.
+    """
+
+    table: Table
+    row: np.ndarray
+    header: Factor
+    site: Factor
+    visit: Factor | None
+    species: Factor
+    value: np.ndarray
+    notes: tuple[str, ...] = ()
+
+    def error(self, which: np.ndarray, problem: str) -> InputError:
+        first = np.flatnonzero(which)[0]
+        alike = which & (self.header.codes == self.header.codes[first])
+        return self.table.error(self.row[alike], self.header.levels[self.header.codes[first]], problem)
+
+
+def read_entries(sources: Sources, covariates: set[str]) -> Entries:
+    """The detections table, whatever its layout. `covariates` cannot be names of species or sites."""
+    table = sources.detections
+    site, species, value = (sources.find(table, role) for role in ("site", "species", "detected"))
+    visit, headers = sources.find(table, "visit"), wide.value_columns(sources, covariates)
+    if not site and (value or visit or not species):
+        sources.require(table, "site")
+    if site and not value and not (visit and species) and (visits := visit_columns(sources, headers)):
+        entries = _by_visit_columns(sources, visits)
+    elif site and (species or value):
+        entries = _long(sources, species, value)
+    else:
+        entries = _wide(sources, headers, by_site=bool(site))
+    seasons.refuse_in_columns(sources, table.take(np.unique(entries.row[~np.isnan(entries.value)])))
+    if sources.visits is not None:
+        seasons.refuse_in_columns(sources, sources.visits)
+    return entries
+
+
+def _visit_labels(sources: Sources, has_zeros: bool) -> Factor | None:
+    column = sources.find(sources.detections, "visit")
+    if column is None:
+        return None
+    table, site = sources.detections, sources.key(sources.detections, "site")
+    visit = labels(table, column, "visit")
+    sightings = sources.visits is None and sources.find(table, "species") and not has_zeros
+    occasions.refuse_split(table, column, site, visit, bool(sightings))
+    return visit
+
+
+def _long(sources: Sources, species_column: str | None, value_column: str | None) -> Entries:
+    table, size = sources.detections, len(sources.detections)
+    site = sources.key(table, "site")
+    value = np.ones(size) if value_column is None else counts(table, value_column)
+    species = Factor(np.zeros(size, np.intp), (ONLY_SPECIES,))
+    if species_column is not None:
+        codes, names = table.coded(species_column, blank_ok=True)
+        # Among species that are numbered, 0 is one of them.
+        numbered = all(name.isdigit() for name in names if name)
+        none, unnamed = (
+            np.array([bool(words.fullmatch(name)) and not numbered for name in names])[codes]
+            for words in (_NO_SPECIES, _UNNAMED)
+        )
+        if (unnamed & (value > 0)).any() and not unnamed.all():
+            problem = "would count as one more species. Name it, or blank the cell and any count beside it."
+            raise table.error(unnamed, species_column, problem)
+        empty = table.missing(species_column) | none
+        if value_column is not None and (empty & (value > 0)).any():
+            raise table.error(empty & (value > 0), species_column, "names no species. Name the one detected.")
+        named = labels(table.take(~empty), species_column, "species")
+        species, value = Factor(np.full(size, -1), named.levels), np.where(empty, 0, value)
+        species.codes[~empty] = named.codes
+    header = Factor(np.zeros(size, np.intp), (value_column or species_column or "",))
+    visit = _visit_labels(sources, bool((value == 0).any()))
+    entries = Entries(table, np.arange(size), header, site, visit, species, value)
+    _refuse_other_numbers(entries, value_column)
+    _refuse_hidden_meaning(sources, entries, value_column)
+    if visit is not None and (value == 0).any():
+        _refuse_stray_rows(sources, entries, visit, species_column)
+        _refuse_contradictions(entries, visit)
+    return entries
+
+
+def _refuse_hidden_meaning(sources: Sources, entries: Entries, value_column: str | None) -> None:
+    """Stop where a column that we would pass over changes what the rows mean."""
+    table, visit = entries.table, entries.visit
+    keys = entries.site.codes if visit is None else entries.site.codes * len(visit.levels) + visit.codes
+    distinct, owner = np.unique(keys, return_inverse=True)
+    if visit is not None:
+        occasions.refuse_merged(sources, entries.site, owner, bool((entries.value == 0).any()))
+    for column in filter(None, map(table.find, () if value_column else _LIKE_DETECTED)):
+        if (table.numbers(column, strict=False, small=True) == 0).any():
+            raise InputError(
+                f"{table.name} has no column 'detected', so each row would be a sighting, but {column!r} has "
+                "zeros. Call that column 'detected' if it says which were, and otherwise anything else."
+            )
+    if value_column is None and len(table) == len(distinct) * len(entries.species.levels):
+        roles = {sources.find(table, role) for role in ("site", "visit", "species")}
+        for column in (column for column in table.columns if column not in roles):
+            if occasions.varies(table, column, owner):
+                raise InputError(
+                    f"{table.name} lists every species on every visit, but has no column 'detected'. "
+                    f"If {column!r} says which were detected, rename it."
+                )
+
+
+def _refuse_other_numbers(entries: Entries, value_column: str | None) -> None:
+    """Stop at numbers that would pass for detections, or for visits with a detection."""
+    value = entries.value
+    coded = np.isin(value, _CODES_FOR_MISSING)
+    if coded.any() and not (value[~coded] > 1).any():
+        raise entries.error(
+            coded, "stands among ones and zeros. Write NA for a visit that was not made, or 1."
+        )
+    individuals = header_key(value_column or "") in ("abundance", "individuals")
+    if individuals and entries.visit is None and (value > 1).any():
+        problem = "counts individuals. Add a column 'visit', or count the visits in a column 'detections'."
+        raise entries.error(value > 1, problem)
+
+
+def _refuse_contradictions(entries: Entries, visit: Factor) -> None:
+    """A species both detected and not on one visit shows that two sites or visits share their labels."""
+    species, value = entries.species, entries.value
+    visits = entries.site.codes * len(visit.levels) + visit.codes
+    keys = visits * (len(species.levels) + 1) + species.codes + 1
+    if (both := np.intersect1d(keys[value == 0], keys[value > 0])).size:
+        raise InputError(
+            f"{entries.table.where(keys == both[0])}: one species is both detected and not, on one visit. "
+            "Keep one row or, if they are different plots or years, give each its own site or visit."
+        )
+
+
+def _refuse_stray_rows(sources: Sources, entries: Entries, visit: Factor, species_column: str | None) -> None:
+    """A table with zeros says which visits were made, so a slip in it would add or merge visits."""
+    table, column = entries.table, sources.require(entries.table, "visit")
+    if species_column is None:
+        visits = np.unique(entries.site.codes * len(visit.levels) + visit.codes, return_inverse=True)[1]
+        if np.intersect1d(visits[entries.value == 0], visits[entries.value > 0]).size:
+            sources.require(table, "species")
+    if len(entries.species.levels) > 1:
+        _refuse_stray_visit(table, column, visit)
+
+
+def _refuse_stray_visit(table: Table, column: str, visit: Factor) -> None:
+    worded = np.isnan(table.numbers(column, strict=False, small=True))
+    stray = worded & (np.bincount(visit.codes)[visit.codes] == 1)
+    if stray.any() and worded.mean() < 0.1:
+        raise table.error(stray, column, "is on one row only, and other visits are numbered. Correct it.")
+
+
+def _cells(table: Table, headers: list[str]) -> tuple[np.ndarray, Factor]:
+    """The row and the header of each cell of these columns, one column after another."""
+    place = np.repeat(np.arange(len(headers)), len(table))
+    return np.tile(np.arange(len(table)), len(headers)), Factor(place, tuple(headers))
+
+
+def _by_visit_columns(sources: Sources, visits: dict[str, str]) -> Entries:
+    """A column per visit, beside rows of sites, or of sites and species."""
+    table = sources.detections
+    row, header = _cells(table, list(visits))
+    species = Factor(np.zeros(len(table), np.intp), (ONLY_SPECIES,))
+    if sources.find(table, "species"):
+        species = sources.key(table, "species")
+    site, visit = sources.key(table, "site"), Factor.of(np.array(list(visits.values()), object))
+    _, owner, sizes = np.unique(
+        site.codes * len(species.levels) + species.codes, return_inverse=True, return_counts=True
+    )
+    if sizes.max() > 1:
+        raise InputError(
+            f"{table.where(owner == sizes.argmax())}: one site has several rows for a species. Keep one "
+            "or, if they are different plots or years, make each a site of its own."
+        )
+    value = wide.cell_values(table, list(visits), "visit")
+    entries = Entries(table, row, header, site[row], visit[header.codes], species[row], value)
+    _refuse_other_numbers(entries, None)
+    made = ~np.isnan(value)
+    seasons.refuse_in_headers(sources, entries.site[made], header[made])
+    return entries
+
+
+def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:
+    """A column per site beside rows of species, or a column per species beside rows of sites or visits."""
+    table = sources.detections
+    if not headers:
+        sources.require(table, "species" if by_site else "site")
+    row, header = _cells(table, headers)
+    names = Factor.of(np.array([" ".join(name.split()) for name in headers], object))
+    value = wide.cell_values(table, headers, "species" if by_site else "site")
+    by_column = pd.DataFrame(value.reshape(len(headers), -1).T, columns=headers)
+    if not by_site:
+        species_headers.refuse_traits(sources, by_column)
+        species = sources.key(table, "species")[row]
+        return Entries(table, row, header, names[header.codes], None, species, value)
+    site, visit = sources.key(table, "site"), _visit_labels(sources, has_zeros=True)
+    notes = (f"These columns were read as species: {listing(names.labels, most=60)}.",)
+    visits = None if visit is None else visit[row]
+    entries = Entries(table, row, header, site[row], visits, names[header.codes], value, notes)
+    if visit is not None and (value > 1).any():
+        raise entries.error(
+            value > 1,
+            "is not 1 or 0. If the column is a species, write 1 for any number seen. If it is a covariate, "
+            f"use it in a formula or name it in {option_name('ignore')}.",
+        )
+    if visit is not None:
+        _refuse_stray_visit(table, sources.require(table, "visit"), visit)
+        keys = site.codes * len(visit.levels) + visit.codes
+        occasions.refuse_merged(sources, site, np.unique(keys, return_inverse=True)[1], has_zeros=True)
+    species_headers.refuse_covariates(sources, by_column, site, visit)
+    return entries

@@ -1,0 +1,88 @@
+"""A wide table of detections: which way round it is, which columns hold values, and what their cells say."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from floraljax.errors import InputError
+from floraljax.models.occupancy.reading.seasons import SEASON_HEADER
+from floraljax.models.occupancy.reading.sources import Sources, counts
+from floraljax.models.occupancy.reading.visit_headers import Hint, series_in
+from floraljax.tables import Table, header_key, listing, option_name, quoted
+from floraljax.tables.cells import DASHES, among
+
+_SPECIES = re.compile(r"(spp?|species|taxon|otu|morph|msp)[._ ]?[0-9]+", re.IGNORECASE)
+_ASIDES = re.compile("(remark|note|comment|observer|recorder|date|time)s?")
+_TOTAL = re.compile("(grand|row)?total.*|.*total|(species)?richness|(n|no|num|number)(of)?(species|spp)")
+
+
+def oriented(sources: Sources) -> Sources:
+    """`sources`, with a header for the row names of a matrix, which may be those of sites or of species."""
+    table = sources.detections
+    keyed = any(sources.find(table, role) for role in ("site", "species", "visit", "detected"))
+    if keyed or table.columns[0] != "":
+        return sources
+    role = _role_of_rows(sources, table.coded("")[1], value_columns(sources, set()))
+    return replace(sources, detections=replace(table, columns=(role, *table.columns[1:])))
+
+
+def _role_of_rows(sources: Sources, rows: Sequence[str], headers: list[str]) -> str:
+    sites = {name for t in (sources.sites, sources.visits) if t for name in sources.key(t, "site").levels}
+    axes = {"site": rows, "species": [header.strip() for header in headers]}
+    numbered = sources.visit_count is None and all(map(str.isdigit, rows))
+    hint = min((one.hint for one in series_in(headers)), default=Hint.UNKNOWN)
+    if hint <= Hint.VISITS or (numbered and hint <= Hint.NAMELESS) or sources.wide is not None:
+        return "site"
+    for are_sites in (
+        lambda names: 2 * len(sites.intersection(names)) > len(names),
+        lambda names: not all(map(_SPECIES.fullmatch, names)),
+        lambda names: all(re.search("[0-9]", name) for name in names),
+    ):
+        if len(found := [role for role, names in axes.items() if are_sites(names)]) == 1:
+            return found[0]
+    raise InputError(
+        f"{sources.detections.name} does not say whether its rows ({listing(rows, most=3)}) are sites or "
+        "species. Give the first column, or a DataFrame's index, the name 'site' or 'species'."
+    )
+
+
+def value_columns(sources: Sources, covariates: set[str]) -> list[str]:
+    """The columns that are no key, remark or covariate."""
+    table = sources.detections
+    keys = {"", *(sources.find(table, role) for role in ("site", "species", "visit", "visits"))}
+    keys |= {table.find(name) for name in covariates}
+    for other in sources.sites, sources.visits:
+        # What also describes the sites or visits is no species, unless that table repeats this one.
+        if other is not None and not set(table.columns) <= keys | set(other.columns):
+            keys |= {table.find(name) for name in other.columns}
+    return [
+        name
+        for name in table.columns
+        if name not in keys
+        and not any(words.fullmatch(header_key(name)) for words in (_ASIDES, SEASON_HEADER))
+    ]
+
+
+def cell_values(table: Table, headers: list[str], what: str) -> np.ndarray:
+    """The columns end to end. A table without zeros leaves their cells empty, or else writes dashes."""
+    for header in headers:
+        if _TOTAL.fullmatch(header_key(header)) or (header_key(header), header) == ("sum", headers[-1]):
+            raise InputError(
+                f"{table.name}: column {quoted(header)} looks like totals. Name it in "
+                f"{option_name('ignore')} or, if it is not, rename it."
+            )
+    try:
+        value = np.concatenate([counts(table, column) for column in headers])
+    except InputError as error:
+        raise InputError(
+            f"{error} (As no column is called {what}, each was read as one. Name any that is not in "
+            f"{option_name('ignore')}.)"
+        ) from None
+    if (value == 0).any():
+        return value
+    blank, dash = (
+        np.concatenate([among(table.array(column), words) for column in headers]) for words in (("",), DASHES)
+    )
+    return np.where(blank if blank.any() else dash, 0, value)

@@ -1,0 +1,161 @@
+"""Studies of the occupancy model. Each replicate is a problem of its own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from floraljax.engine.sampling import seed_bits
+from floraljax.errors import InputError
+from floraljax.models.occupancy.answers import checks
+from floraljax.models.occupancy.answers.posterior import Posterior
+from floraljax.models.occupancy.problem import DEFAULT_FORMULA, Occupancy, occupancy, read_formulas
+from floraljax.models.occupancy.simulate import Simulation, simulate_occupancy
+from floraljax.results import Fit
+from floraljax.studies import keys
+from floraljax.studies.keys import NUMBER, Key
+from floraljax.studies.simulator import Section, Simulator, Truth, located, priors_of
+
+RIVALS = ("occupancy", "detection")
+
+_FORMULA = Key((str,), 'a formula in quotes, such as "~ (1 | species)"')
+_COUNT = Key((int,), "a whole number")
+TRUTH_KEYS = {
+    "species": _COUNT._replace(default=30),
+    "pool": _COUNT,
+    "sites": _COUNT._replace(default=50),
+    "visits": _COUNT._replace(default=4),
+    "missing": Key(NUMBER, "a probability"),
+    **dict.fromkeys(RIVALS, _FORMULA._replace(default=DEFAULT_FORMULA)),
+    "parameters": Key((), "a section"),
+}
+FIT_KEYS = {**dict.fromkeys(RIVALS, _FORMULA), "augment": Key((int, str), 'a whole number or "auto"')}
+TABLES = ("detections", "sites", "visits", "traits")
+# The cost of a fit of 30 species at 50 sites.
+TYPICAL_COST = 50
+
+
+class OccupancySimulator(Simulator):
+    TRUTH = TRUTH_KEYS
+    OPTIONS = FIT_KEYS
+    RIVALS = RIVALS
+    HEADLINES = ("richness", "occ_Intercept")
+
+    @classmethod
+    def sections(cls, kind: str, truth: Any, fit: Any) -> tuple[Section, Section]:
+        truth = keys.table("truth", truth, TRUTH_KEYS)
+        parameters = keys.table("truth.parameters", truth.pop("parameters", None))
+        if kind == "calibration" and parameters:
+            raise InputError("A calibration study draws the parameters from priors. Move them to [priors].")
+        truths = keys.factors("truth", truth, TRUTH_KEYS)
+        if kind == "calibration" and "pool" in truths:
+            if "species" in truth:
+                raise InputError(
+                    "With a pool, a calibration study draws the number of species. Remove species."
+                )
+            del truths["species"]
+        for name, values in sorted(parameters.items()):
+            truths[f"true_{name}"] = keys.levels(
+                f"{name} under [truth.parameters]", Key(NUMBER, "a number"), values
+            )
+        return truths, keys.factors(
+            "fit", fit, FIT_KEYS if kind == "recovery" else dict.fromkeys(RIVALS, _FORMULA)
+        )
+
+    def simulate(self, replicate: int) -> Truth:
+        """The truth's `data` are a `Simulation`."""
+        given, bits = self.truth, seed_bits(self.seed, self.stream(replicate), "community")
+        stated = {key.removeprefix("true_"): value for key, value in given.items() if key.startswith("true_")}
+        drawn = self.kind == "calibration"
+        visits = given["visits"]
+        if given.get("missing") and min(given["sites"], visits) > 0:
+            made = np.random.default_rng(bits).random((given["sites"], visits)) >= given["missing"]
+            visits = pd.DataFrame(np.argwhere(made) + 1, columns=["site", "visit"])
+        simulation = simulate_occupancy(
+            given.get("species", given.get("pool")),
+            given["sites"],
+            visits,
+            occupancy=given["occupancy"],
+            detection=given["detection"],
+            truth="prior" if drawn else stated,
+            priors=self.priors if drawn else None,
+            pool=given.get("pool"),
+            seed=int.from_bytes(bits[:2].tobytes()),
+        )
+        return Truth({(name, ""): value for name, value in simulation.truth.items()}, simulation)
+
+    def problem(self, truth: Truth, options: Mapping[str, Any]) -> Occupancy:
+        """Without a pool the number of species has no prior, so calibration takes them all as known."""
+        simulation: Simulation = truth.data
+        fitted = replace(simulation, formulas=read_formulas({part: options[part] for part in RIVALS}))
+        used = {name for formula in fitted.formulas.values() for name in formula.columns}
+        if lacking := used - {*simulation.survey.covariates, "site", "species"}:
+            raise InputError(
+                f"{min(lacking)} is in a formula under [fit], but is not simulated. Add it under [truth]."
+            )
+        known = self.kind == "calibration" and simulation.pool is None
+        return fitted.problem(0 if known else options.get("augment"), priors_of(options))
+
+    def check(self) -> Occupancy:
+        if not 0 <= self.truth.get("missing", 0) < 1:
+            raise InputError("missing must be a probability below 1.")
+        # A replicate in which nothing is detected says nothing against the cell.
+        simulation = self.simulate(1).data
+        species = simulation.survey.species or ("any",)
+        seen = np.ones((len(simulation.survey.trials), len(species)), np.int32)
+        simulation = replace(simulation, survey=replace(simulation.survey, species=species, detections=seen))
+        problems = [self.problem(Truth({}, simulation), options) for options in self.fits.values()]
+        return problems[-1]
+
+    def cost(self) -> float:
+        trials = (
+            self.truth.get("pool", self.truth.get("species")) * self.truth["sites"] * self.truth["visits"]
+        )
+        return TYPICAL_COST * max(1, trials / 6000)
+
+    def truth_for(self, truth: Truth, options: Mapping[str, Any]) -> Truth:
+        """Omega is a share of the pool, so it has no true value in a fit with another pool."""
+        if "augment" not in options:
+            return truth
+        return truth._replace(
+            values={key: v for key, v in truth.values.items() if not key[0].startswith("Omega")}
+        )
+
+    def log_likelihood_at(self, fit: Fit[Occupancy], truth: Truth) -> float:
+        """Of the detections of the known species. A truth with other formulas than the fit's has none."""
+        problem, simulation = fit.problem, truth.data
+        if any(problem.formulas[part].text != simulation.formulas[part].text for part in RIVALS):
+            return np.nan
+        return log_likelihood_at_truth(problem, simulation)
+
+    @classmethod
+    def read(cls, data: Any, fit: Any, base: Path) -> Occupancy:
+        data = keys.table(
+            "data", data, [*TABLES, "present", "columns", "wide", "ignore", "one_season", "encoding"]
+        )
+        if "detections" not in data:
+            raise InputError(
+                'A sensitivity study needs your survey: under [data], write detections = "seen.csv".'
+            )
+        allowed = FIT_KEYS | {"identical_species": Key((bool,), "true or false")}
+        given = keys.table("fit", fit, allowed)
+        checked = {key: allowed[key].checked(f"{key} under [fit]", value) for key, value in given.items()}
+        return occupancy(**located(data, TABLES, base), **checked)
+
+    @classmethod
+    def cost_of(cls, problem: Occupancy) -> float:
+        return 4 * TYPICAL_COST
+
+
+def log_likelihood_at_truth(problem: Occupancy, simulation: Simulation) -> float:
+    known = pd.Index(simulation.survey.species).get_indexer(problem.survey.species)
+    fixed, *groups = problem.design.blocks
+    blocks = [np.reshape([simulation.truth[name] for name in fixed.names], (1, -1, 1, 1))]
+    for block in groups:
+        effects = simulation.effects[block.label][None]
+        blocks.append(effects[..., known] if block.by_species else effects)
+    at_truth = Posterior(problem, {}, blocks, np.ones((1, len(known)), bool))
+    return float(sum(block.sum() for block in checks.log_likelihood(at_truth, "site-species")))

@@ -1,0 +1,1 @@
+"""The posterior mode or the maximum of the likelihood, without sampling."""

@@ -1,0 +1,58 @@
+"""The one walk over the entries of a case's variables, in the order of their draws' own elements."""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from floraljax.contracts import Case, Outcome, Variable
+
+
+class Entry(NamedTuple):
+    """One number of a `variable`, with its label on each of the variable's axes."""
+
+    variable: Variable
+    labels: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        """As in `sigma`, `beta[x1]` or `rho[x1, x2]`."""
+        if not self.labels:
+            return self.variable.name
+        return f"{self.variable.name}[{', '.join(self.labels.values())}]"
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that name it in a table: `parameter`, and one for each axis."""
+        return {"parameter": self.variable.name, **self.labels}
+
+
+def summarised(case: Case) -> list[Variable]:
+    """The variables that get rows in a summary."""
+    return [variable for variable in case.variables if variable.summarised]
+
+
+def monitored(case: Case) -> list[Variable]:
+    """The variables that decide convergence."""
+    return [variable for variable in summarised(case) if variable.monitored]
+
+
+def entries(variables: Iterable[Variable]) -> list[Entry]:
+    """Every entry of these variables. The last axis varies fastest."""
+    return [
+        Entry(variable, dict(zip(variable.coords, labels, strict=True)))
+        for variable in variables
+        for labels in product(*variable.coords.values())
+    ]
+
+
+def entry_draws(outcome: Outcome, variables: Iterable[Variable]) -> np.ndarray:
+    """The draws of the `entries`, as (entry, chain, draw)."""
+    shape = outcome.stats["diverging"].shape
+    return np.concatenate([outcome.draws[v.name].reshape(*shape, -1).transpose(2, 0, 1) for v in variables])
+
+
+def entry_checks(outcome: Outcome, variables: Iterable[Variable]) -> np.ndarray:
+    """R-hat, bulk ESS and tail ESS of the `entries`, as (3, entry)."""
+    return np.concatenate([outcome.checks[v.name].reshape(3, -1) for v in variables], axis=1)
