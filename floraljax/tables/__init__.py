@@ -27,16 +27,20 @@ apostrophe, which `read_table` takes off again.
 """
 
 from floraljax.tables.cells import header_key
+from floraljax.tables.factor import Factor, natural_key, natural_order
 from floraljax.tables.reading import Source, read_table
 from floraljax.tables.table import Table, counted, listing, option_name, quoted
 from floraljax.tables.writing import write_csv
 
 __all__ = [
+    "Factor",
     "Source",
     "Table",
     "counted",
     "header_key",
     "listing",
+    "natural_key",
+    "natural_order",
     "option_name",
     "quoted",
     "read_table",
