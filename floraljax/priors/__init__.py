@@ -16,6 +16,7 @@ from floraljax.priors.positive import (
     Weibull,
 )
 from floraljax.priors.real import Cauchy, DoubleExponential, Logistic, Normal, StudentT
+from floraljax.priors.table import Parameter, ParameterTable
 
 __all__ = [
     "PRIORS",
@@ -36,6 +37,8 @@ __all__ = [
     "Logistic",
     "LogitNormal",
     "Normal",
+    "Parameter",
+    "ParameterTable",
     "Pareto",
     "Prior",
     "Rayleigh",
