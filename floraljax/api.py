@@ -32,7 +32,7 @@ def fit(
     double until the rule is met; a case that reaches `max_draws` first is marked, with a warning. If you
     leave the sampler and effort to us, such a case may first get a second sampler, as `notes` then says.
     `progress` is called, from several threads, with each share of the work done. The shares sum to 1, and
-    one is -1 if the fit starts over, as it does when an occupancy pool proves too small.
+    one is -1 if the fit starts over, because the draws show that the problem was set too small.
     """
     if not hasattr(problem, "cases"):
         raise InputError("fit takes a problem. Make one first, as in fj.fit(fj.floral_cover(table)).")
@@ -49,23 +49,23 @@ def fit(
         message = f"{len(result.unconverged)} of {len(result)} fits did not converge: see fit.diagnose()."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     if doubts := result.doubts:
-        more = f" fit.notes has {len(doubts) - 1} more like this." * (len(doubts) > 1)
+        more = f" fit.notes has {len(doubts) - 1} more like this." if len(doubts) > 1 else ""
         warnings.warn(doubts[0] + more, PriorWarning, stacklevel=2)
     return result
 
 
 def fit_together(
-    posed: Sequence[tuple[Problem, Mapping[str, str]]],
+    problems: Sequence[tuple[Problem, Mapping[str, str]]],
     sampler: str | Sampler | None,
     seed: int,
     effort: Mapping[str, int],
     progress: engine.Progress | None = None,
 ) -> list[Fit[Any]]:
     """Problems of one kind, in shared batches. Each comes with labels that set its random numbers apart."""
-    first = posed[0][0]
+    first = problems[0][0]
     chosen = first.default_sampler if sampler is None else sampler
     fallback = samplers.FALLBACK if sampler is None and not effort else None
-    cases = [replace(case, label={**case.label, **stream}) for one, stream in posed for case in one.cases]
+    cases = [replace(case, label={**case.label, **stream}) for one, stream in problems for case in one.cases]
     outcomes = iter(
         engine.sample(
             cases,
@@ -84,7 +84,7 @@ def fit_together(
         "versions": stamp(),
     }
     fit_class = resolve_name(registry.spec(first.kind).fit) if first.kind in registry.MODELS else Fit
-    return [fit_class(one, one.cases, [next(outcomes) for _ in one.cases], settings) for one, _ in posed]
+    return [fit_class(one, one.cases, [next(outcomes) for _ in one.cases], settings) for one, _ in problems]
 
 
 def load(path: str | os.PathLike[str]) -> Any:

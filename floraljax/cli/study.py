@@ -83,7 +83,7 @@ def status(folder: Path) -> None:
     state = "finished" if done == fits else "unfinished"
     click.echo(f"The study is {state}: {done:,} of {fits:,} fits done, {failed:,} failed")
     click.echo(f"Shards: {shards:,} stored, {damaged:,} damaged")
-    _say(results.doubts)
+    common.show_sentences(results.doubts)
 
 
 @study.command()
@@ -124,7 +124,7 @@ def rerun(folder: Path, replicate: int, cell: int | None) -> None:
         rows = [(*entry, value) for entry, value in sorted(truth.items())]
         write_csv(pd.DataFrame(rows, columns=["parameter", "period", "truth"]), target / "truth.csv")
     failed = refused | {number: "It did not converge." for number, fit in fits.items() if not fit.converged}
-    _say([f"Fit {number} failed. {reason}" for number, reason in sorted(failed.items())])
+    common.show_sentences([f"Fit {number} failed. {reason}" for number, reason in sorted(failed.items())])
     click.echo(f"Results are in {common.plain(target)}")
     if failed:
         raise click.exceptions.Exit(common.NOT_CONVERGED)
@@ -141,26 +141,21 @@ def _launcher(
     if slurm:
         pairs = (text.lstrip("-").partition("=") for text in sbatch)
         return Slurm(**given, sbatch={name: value or True for name, _, value in pairs}, wait=not no_wait)
-    for name in [*given, *["sbatch"] * bool(sbatch), *["no-wait"] * no_wait]:
-        raise InputError(f"--{name} is an option of Slurm jobs. Add --slurm, or leave it out.")
+    if unused := [*given, *(name for name, used in (("sbatch", sbatch), ("no-wait", no_wait)) if used)]:
+        raise InputError(f"--{unused[0]} is an option of Slurm jobs. Add --slurm, or leave it out.")
     return Local() if scheduler is None else Dask(scheduler)
 
 
 def _finish(results: StudyResults, with_report: bool) -> None:
-
     if with_report:
         results.report()
-    _say([*results.answers, *results.doubts])
+    common.show_sentences([*results.answers, *results.doubts])
     click.echo(f"Results are in {common.plain(results.path)}")
     if results.status.failed:
         raise click.exceptions.Exit(common.NOT_CONVERGED)
 
 
-def _say(sentences: list[str]) -> None:
-    for sentence in sentences:
-        click.echo(click.wrap_text(common.plain(sentence), 110, "- ", "  "))
-
-
 def _duration(seconds: float) -> str:
-    size, unit = (3600, "hours") if seconds > 7200 else (60, "minutes") if seconds > 120 else (1, "seconds")
-    return f"{seconds / size:,.0f} {unit}"
+    if seconds > 7200:
+        return f"{seconds / 3600:,.0f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds > 120 else f"{seconds:.0f} seconds"

@@ -66,7 +66,7 @@ def _by_parameter(
         draw(axes, one)
         style.title(axes, heading(one.entry.name))
     named = heading(*case.cases[0].label.values(), most=30)
-    figure.supxlabel(across + f" ({named})" * bool(named), fontsize=style.FONT_SIZE, color=style.INK)
+    figure.supxlabel(f"{across} ({named})" if named else across, fontsize=style.FONT_SIZE, color=style.INK)
     return style.marked(figure, [case.converged])
 
 

@@ -40,7 +40,8 @@ def number(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if 99.95 <= abs(float(value)) < 1e9 else f"{value:#.3g}" if value else "0"
+        is_whole = not value or 99.95 <= abs(float(value)) < 1e9
+        return f"{value:z,.0f}" if is_whole else f"{value:#.3g}"
     return str(value)
 
 

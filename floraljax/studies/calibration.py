@@ -75,10 +75,10 @@ def _judged(counts: np.ndarray, fits: int, level: float) -> dict[str, Any]:
 def _shape(counts: np.ndarray) -> str:
     """Whether the ranks stray more in mean or in spread, by the first two Legendre polynomials."""
     x = (2 * np.arange(RANKS) + 1) / RANKS - 1
-    tilt, bowl = counts @ x * 3**0.5, counts @ (3 * x * x - 1) * 5**0.5 / 2
-    if abs(tilt) > abs(bowl):
-        return f"the posterior is too {'low' if tilt > 0 else 'high'}"
-    return f"the posterior is too {'narrow' if bowl > 0 else 'wide'}"
+    trend, curvature = counts @ x * 3**0.5, counts @ (3 * x * x - 1) * 5**0.5 / 2
+    if abs(trend) > abs(curvature):
+        return f"the posterior is too {'low' if trend > 0 else 'high'}"
+    return f"the posterior is too {'narrow' if curvature > 0 else 'wide'}"
 
 
 def _curve(counts: np.ndarray, level: float) -> pd.DataFrame:

@@ -10,14 +10,14 @@ from floraljax.studies.simulator import Refused, Replicate, Trial
 from floraljax.studies.study import Study
 
 
-class Fitted(NamedTuple):
+class FittedTrials(NamedTuple):
     """A fit, and the trial that each of its cases is."""
 
     fit: Fit[Any]
     trials: Sequence[Trial]
 
 
-def fit_replicates(study: Study, cell: int, replicates: range) -> tuple[list[Fitted], list[Refused]]:
+def fit_replicates(study: Study, cell: int, replicates: range) -> tuple[list[FittedTrials], list[Refused]]:
     varies_priors = study["kind"] == "sensitivity"
     planned = list(
         _variants(study, replicates) if varies_priors else study.simulator(cell).replicates(replicates)
@@ -30,7 +30,7 @@ def fit_replicates(study: Study, cell: int, replicates: range) -> tuple[list[Fit
         finished, waiting = list(zip(waiting, fits, strict=True)), []
         for one, fit in finished:
             if (larger := fit.follow_up()) is None:
-                done.append(Fitted(fit, one.trials))
+                done.append(FittedTrials(fit, one.trials))
             else:
                 waiting.append(one._replace(problem=larger))
     return done, refused

@@ -37,6 +37,8 @@ class Inventory(NamedTuple):
 
 
 class Folder:
+    """The `study` at `path`, the `stamp` of the code that started it, and its shards."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = checked_path("The study's folder", path)
         self._manifest = self.path / "definition" / "study.json"
@@ -45,18 +47,18 @@ class Folder:
                 f"{path} holds no study. Start one with: floraljax study run STUDY.toml --out DIR"
             )
         try:
-            self._about = json.loads(self._manifest.read_text("utf-8"))
-            if (found := self._about["format"]) != FORMAT:
+            self._description = json.loads(self._manifest.read_text("utf-8"))
+            if (found := self._description["format"]) != FORMAT:
                 raise InputError(f"{path} has format {found}, and this floraljax reads {FORMAT}. Upgrade it.")
             tables = {
                 name: pd.read_parquet(self._table(self.path / "definition", name))
-                for name in self._about["tables"]
+                for name in self._description["tables"]
             }
             self.study = Study.restore(
-                self._about["study"], (tables, self._about["problem"]) if tables else None
+                self._description["study"], (tables, self._description["problem"]) if tables else None
             )
-            # The stamp of the code that started the study. Older folders recorded the version alone.
-            self.stamp = self._about.get("stamp", {}) | {"floraljax": self._about["floraljax"]}
+            # Older folders recorded the version alone.
+            self.stamp = self._description.get("stamp", {}) | {"floraljax": self._description["floraljax"]}
             if self.study.total_fits < 1:
                 raise ValueError
         except InputError:
@@ -76,7 +78,7 @@ class Folder:
         folder.check_same(study)
         if study["replicates"] > folder.study["replicates"]:
             folder.check_stamp(folder.inventory().stored)
-            _write_json(folder._manifest, folder._about | {"study": study.definition})
+            _write_json(folder._manifest, folder._description | {"study": study.definition})
         folder.study = study
         (folder.path / "shards").mkdir(exist_ok=True)
         return folder
@@ -115,7 +117,7 @@ class Folder:
 
     def foreign(self, stored: Sequence[Shard]) -> list[Shard]:
         """The shards whose stamp is not the study's."""
-        own = self._about.get("stamp", {})
+        own = self._description.get("stamp", {})
         return [shard for shard in stored if shards.stamp_of(self._shard(shard)) != own]
 
     def has(self, shard: Shard) -> bool:
@@ -131,12 +133,13 @@ class Folder:
             scratch.write_bytes(content)
 
     def inventory(self) -> Inventory:
-        found = Inventory([], [])
-        for shard in sorted(filter(None, (Shard.named(file.name) for file in self.path.glob("shards/*")))):
-            (found.stored if shard.cell in self.study.cells and self.has(shard) else found.damaged).append(
-                shard
-            )
-        return found
+        inventory = Inventory([], [])
+        for shard in sorted(shards.listed(self.path)):
+            if shard.cell in self.study.cells and self.has(shard):
+                inventory.stored.append(shard)
+            else:
+                inventory.damaged.append(shard)
+        return inventory
 
     def tidy(self, damaged: Sequence[Shard]) -> None:
         """Remove shards that are still damaged, and the scratch files of runs that were killed."""
@@ -157,9 +160,11 @@ class Folder:
         pieces, reached = defaultdict(list), dict.fromkeys(self.study.cells, 0)
         for shard in sorted(stored):
             first, last = max(shard.first, reached[shard.cell] + 1), min(shard.last, self.study["replicates"])
-            for start in range(first - (first - 1) % size, last + 1, size) if first <= last else ():
+            if first > last:
+                continue
+            for start in range(first - (first - 1) % size, last + 1, size):
                 pieces[shard.cell, start].append((shard, max(first, start), min(last, start + size - 1)))
-            reached[shard.cell] = max(reached[shard.cell], last)
+            reached[shard.cell] = last
         columns = [name for name in SCHEMA.names if draws or name != "draws"]
         for (cell, _), parts in pieces.items():
             yield cell, pa.concat_tables(self._rows(*part, columns) for part in parts).to_pandas()
@@ -182,19 +187,19 @@ class Folder:
         if not nearest_existing(path).is_dir():
             raise InputError(f"{path} cannot be a folder, as a file is in its way. Choose another.")
         present = [name for name in outputs if (path / name).exists()]
-        if present and not any(Shard.named(file.name) for file in path.glob("shards/*")):
+        if present and not shards.listed(path):
             raise InputError(f"{path} holds no study, but has {', '.join(present)}. Choose another folder.")
         path.mkdir(parents=True, exist_ok=True)
         tables, problem = study.survey or ({}, None)
         made = _first_stamp(path, study)
         release = made.get("floraljax", stamp()["floraljax"])
-        about = {"format": FORMAT, "floraljax": release, "stamp": made, "study": study.definition}
+        description = {"format": FORMAT, "floraljax": release, "stamp": made, "study": study.definition}
         with scratch_in(path) as scratch:
             scratch.mkdir()
             for name, table in tables.items():
                 with replacing(cls._table(scratch, name)) as file:
                     table.to_parquet(file)
-            _write_json(scratch / "study.json", about | {"tables": list(tables), "problem": problem})
+            _write_json(scratch / "study.json", description | {"tables": list(tables), "problem": problem})
             try:
                 scratch.rename(path / "definition")
             except OSError:
@@ -204,8 +209,9 @@ class Folder:
 
 def _first_stamp(path: Path, study: Study) -> dict[str, str]:
     """Our own stamp; or, if the folder has shards that outlived their definition, theirs."""
-    for file in sorted(path.glob("shards/*")):
-        if (shard := Shard.named(file.name)) and shards.is_intact(study, shard, file.read_bytes()):
+    for shard in sorted(shards.listed(path)):
+        file = path / "shards" / shard.name
+        if shards.is_intact(study, shard, file.read_bytes()):
             return shards.stamp_of(file)
     return stamp()
 

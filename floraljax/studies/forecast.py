@@ -23,7 +23,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(study: Study, out: str | os.PathLike[str] | None = None) -> Forecast:
-    """From a shard each of the cheapest and the dearest cell. What `out` already holds is left out."""
+    """From a shard each of the cheapest and the most costly cell. What `out` already holds is left out."""
     folder, stored = None, list[Shard]()
     if out is not None and Folder.holds_study(out):
         (folder := Folder(out)).check_same(study)

@@ -72,8 +72,10 @@ def levels(where: str, key: Key, given: Any) -> list[Any]:
     if not values:
         raise InputError(f"{where} is an empty list. Give it a value, or leave it out.")
     if len(set(map(shown, values))) < len(values):
-        nested = f" If these are the periods of one design, write [{shown(values)}]." * (list in key.types)
-        raise InputError(f"{where} lists a value twice. Keep one.{nested}")
+        message = f"{where} lists a value twice. Keep one."
+        if list in key.types:
+            message += f" If these are the periods of one design, write [{shown(values)}]."
+        raise InputError(message)
     return values
 
 
@@ -99,6 +101,7 @@ def crossed(section: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """How two definitions of a study differ, in words."""
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)
         if isinstance(before, dict) and isinstance(after, dict):

@@ -17,7 +17,7 @@ TABLES = ("performance", "selection", "misspecification")
 ENTRY = ["fit", "parameter", "period"]
 
 
-class Means:
+class RunningMeans:
     """The running means of some columns, by `ENTRY` or other keys. A NaN takes no part."""
 
     def __init__(self, keys: list[str]) -> None:
@@ -49,14 +49,14 @@ class Means:
 def tables(study: Study, blocks: Iterable[tuple[int, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
     for cell, own in groupby(blocks, lambda pair: pair[0]):
-        tally = _Tally(study, cell)
+        sums = _CellSums(study, cell)
         for _, block in own:
-            tally.add(block)
-        parts["performance"].append(labelled(study, cell, tally.performance()))
-        if len(tally.choices.sums):
-            parts["selection"].append(labelled(study, cell, tally.selection()))
-        if len(tally.costs.sums):
-            parts["misspecification"].append(labelled(study, cell, tally.misspecification()))
+            sums.add(block)
+        parts["performance"].append(labelled(study, cell, sums.performance()))
+        if len(sums.choices.sums):
+            parts["selection"].append(labelled(study, cell, sums.selection()))
+        if len(sums.costs.sums):
+            parts["misspecification"].append(labelled(study, cell, sums.misspecification()))
     return {name: pd.concat(found, ignore_index=True) for name, found in parts.items() if found}
 
 
@@ -68,18 +68,22 @@ def labelled(study: Study, cell: int, table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([first, table.drop(columns="fit")], axis=1)
 
 
-class _Tally:
+class _CellSums:
     """One cell's sums. `true` gives each fit the rival that has the true structure, if one has."""
 
     def __init__(self, study: Study, cell: int) -> None:
         self.fits, self.rivals = study.fits(cell), study.rivals(cell)
-        right = {
+        true_fits = {
             number
             for number, fit in self.fits.items()
             if all(fit[key] == study.cells[cell][key] for key in study.model.RIVALS)
         }
-        self.true = {fit: best for group in self.rivals for best in right & set(group) for fit in group}
-        self.errors, self.costs, self.choices = Means(ENTRY), Means(ENTRY), Means(["fit", "criterion"])
+        self.true = {fit: best for group in self.rivals for best in true_fits & set(group) for fit in group}
+        self.errors, self.costs, self.choices = (
+            RunningMeans(ENTRY),
+            RunningMeans(ENTRY),
+            RunningMeans(["fit", "criterion"]),
+        )
         self.replicates = 0
 
     def add(self, block: pd.DataFrame) -> None:
@@ -152,6 +156,6 @@ class _Tally:
             width_ratio_mcse=means.error("ratio"),
         )
 
-    def _table(self, means: Means, counted: str, **columns: pd.Series) -> pd.DataFrame:
+    def _table(self, means: RunningMeans, counted: str, **columns: pd.Series) -> pd.DataFrame:
         failed = self.replicates - means.count(counted).astype(int)
         return pd.DataFrame(columns).assign(fits=self.replicates, failed=failed).reset_index()

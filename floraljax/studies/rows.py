@@ -13,7 +13,7 @@ from floraljax.results import Fit
 from floraljax.results.entries import entries, entry_checks, entry_draws, summarised
 from floraljax.results.summary import CHECKS, STATISTICS, describe
 from floraljax.studies import power_scaling
-from floraljax.studies.fitting import Fitted, fit_replicates
+from floraljax.studies.fitting import FittedTrials, fit_replicates
 from floraljax.studies.simulator import Trial, row_key
 from floraljax.studies.study import Study
 
@@ -40,7 +40,7 @@ def compute(study: Study, cell: int, replicates: range) -> pa.Table:
     ]
     compared = bool(study.rivals(cell)) and study["kind"] != "calibration"
     singles = [
-        Fitted(fit, [trial]) for fits, trials in fitted for fit, trial in zip(fits, trials, strict=True)
+        FittedTrials(fit, [trial]) for fits, trials in fitted for fit, trial in zip(fits, trials, strict=True)
     ]
     for part in engine.parallel_map(lambda one: list(_rows(study, cell, one, compared)), singles):
         rows += part
@@ -69,7 +69,7 @@ def _place(cell: int, trial: Trial) -> Row:
     return {"cell": cell, "replicate": trial.replicate, "fit": trial.fit}
 
 
-def _rows(study: Study, cell: int, fitted: Fitted, compared: bool) -> Iterator[Row]:
+def _rows(study: Study, cell: int, fitted: FittedTrials, compared: bool) -> Iterator[Row]:
     fit, (trial,) = fitted
     variables = summarised(fit.cases[0])
     row_keys, checks = list(map(row_key, entries(variables))), entry_checks(fit.outcomes[0], variables)
@@ -98,7 +98,7 @@ def _failure(outcome: Outcome, checks: np.ndarray) -> str:
     return f"Not converged: R-hat up to {rhat:.3f}, ESS down to {ess:.0f}, {divergences} divergences."
 
 
-def _ranks(study: Study, cell: int, fitted: Fitted, draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _ranks(study: Study, cell: int, fitted: FittedTrials, draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The number of draws below each truth, with ties broken at random, and last that of the log-likelihood.
 
     A posterior that ignores the data has uniform ranks in every parameter, but not in the log-likelihood

@@ -1,7 +1,8 @@
-"""A shard is a run of one cell's replicates: the unit of work, and a Parquet file that vouches for itself."""
+"""A shard is a run of one cell's replicates: the unit of work, and a Parquet file with its own checksum."""
 
 import hashlib
 import json
+import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floraljax.stamp import stamp
+from floraljax.errors import InputError
+from floraljax.stamp import differences, stamp
 from floraljax.studies import rows
 from floraljax.studies.study import Study
 
-# The most work in a shard, in the units of `StudyModel.cost`: a few seconds of a core, or a GPU's fill.
+# The most work in a shard, in the units of `Simulator.cost`: a few seconds of a core, or a full GPU.
 CPU_WORK, GPU_WORK = 128, 4096
 SHARDS_PER_WORKER = 4
 _KEY, _BLANK = b"floraljax.sha256", b"0" * 64
@@ -39,6 +41,21 @@ class Shard(NamedTuple):
     @property
     def replicates(self) -> range:
         return range(self.first, self.last + 1)
+
+
+def listed(folder: Path) -> set[Shard]:
+    """The shards that have a file in a study's folder, whether or not it is intact."""
+    return set(filter(None, (Shard.named(file.name) for file in folder.glob("shards/*"))))
+
+
+def check_installation(who: str, wanted: dict[str, str]) -> None:
+    """Refuse to compute shards with other code than started the study."""
+    if stamp() != wanted:
+        here, there = differences(stamp(), wanted)
+        raise InputError(
+            f"{who} on {platform.node()} has {here}, and the study needs {there}. Give every node the "
+            "installation that started the study, restart any workers, and run the same command again."
+        )
 
 
 def compute(study: Study, shard: Shard) -> bytes:

@@ -175,7 +175,9 @@ class Study:
             "sampling": _sampling(given.get("sampling")),
         }
         check_choice("model", self["model"], registry.MODELS)
-        problem = self._define_sweep(given, base) if kind == "sensitivity" else self._define_design(given)
+        problem = (
+            self._define_sensitivity(given, base) if kind == "sensitivity" else self._define_design(given)
+        )
         sampler = samplers.resolve(self["sampling"].get("sampler", problem.default_sampler))
         plan_for(sampler, max(case.model.dim for case in problem.cases), self.effort)
 
@@ -206,13 +208,12 @@ class Study:
             raise InputError("\n".join(faults))
         return problem
 
-    def _define_sweep(self, given: dict[str, Any], base: Path) -> Problem:
-        problem = given.get("data")
+    def _define_sensitivity(self, given: dict[str, Any], base: Path) -> Problem:
+        problem: Any = given.get("data")
         if not hasattr(problem, "store"):
             problem = self.model.read(problem, given.get("fit"), base)
-        elif given.get("fit") or problem.kind != self["model"]:  # type: ignore[union-attr]
+        elif given.get("fit") or problem.kind != self["model"]:
             raise InputError("data is a problem, which has its model and settings. Leave out model and fit.")
-        assert problem is not None
         tables, settings = problem.store()
         self.survey = tables, json.loads(json.dumps(settings))
         content = json.dumps([settings, {name: table.to_csv() for name, table in tables.items()}])
@@ -256,10 +257,9 @@ def _sampling(given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _factors(given: Any) -> list[float]:
-    given = keys.plain(given)
-    factors = (
-        [] if type(given) is list and not given else keys.levels("bounds", Key(NUMBER, "a number"), given)
-    )
+    if keys.plain(given) == []:
+        return []
+    factors = keys.levels("bounds", Key(NUMBER, "a number"), given)
     if any(factor <= 0 or factor == 1 for factor in factors):
         raise InputError("bounds lists factors by which uniform priors shrink or grow, as in [0.5, 2].")
     return factors

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from floraljax.results import Fit
 
 NOT_CONVERGED = 3
+FILES_OF_ANY_FIT = ("fit.nc", "notes.txt", "report.html")
 SAMPLING = ("sampler", "seed", "chains", "warmup", "draws", "max_draws")
 
 type Tables = Mapping[str, Callable[[], pd.DataFrame]]
@@ -148,9 +149,12 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 def run_fit(problem: Problem, given: dict[str, Any]) -> Any:
     """Fit `problem` under a progress bar, with the `sampling_options` found in `given`."""
     from floraljax import api
+    from floraljax.tables import counted
 
-    fits = len(problem.cases)
-    with progress_bar(f"Fitting {fits} model{'s' * (fits != 1)}") as advance, warnings.catch_warnings():
+    with (
+        progress_bar(f"Fitting {counted(len(problem.cases), 'model')}") as advance,
+        warnings.catch_warnings(),
+    ):
         for category in (ConvergenceWarning, PriorWarning):
             warnings.simplefilter("ignore", category)  # The fit's notes say the same.
         return api.fit(problem, progress=advance, **{name: given[name] for name in SAMPLING})
@@ -159,6 +163,12 @@ def run_fit(problem: Problem, given: dict[str, Any]) -> Any:
 def plain(text: object) -> str:
     """Users' text without the control characters that a terminal would obey."""
     return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def show_sentences(sentences: Iterable[str]) -> None:
+    """Print each sentence as an item of a list."""
+    for sentence in sentences:
+        click.echo(click.wrap_text(plain(sentence), 110, "- ", "  "))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -173,8 +183,7 @@ def finish(fit: Fit[Any], folder: Path, most_notes: int = 12) -> None:
     """Print the fit's notes and where its results are, and exit with status 3 if it did not converge."""
     for heading, notes in _headed_notes(fit).items():
         click.secho(f"\n{heading}:", bold=True)
-        for note in notes[:most_notes]:
-            click.echo(click.wrap_text(plain(note), 110, "- ", "  "))
+        show_sentences(notes[:most_notes])
         if notes[most_notes:]:
             click.echo(f"- {len(notes) - most_notes} more are in notes.txt.")
     click.echo(f"\nResults are in {plain(folder)}")

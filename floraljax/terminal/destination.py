@@ -42,8 +42,8 @@ class Destination:
         """Move the files of the folder `made` here, in place of all of an earlier fit's, and say where."""
         with files.together:
             folder = self._claim()
-            for name in self.names if (folder / "fit.nc").exists() else ():
-                if not (made / name).exists():
+            if (folder / "fit.nc").exists():
+                for name in set(self.names) - {file.name for file in made.iterdir()}:
                     (folder / name).unlink(missing_ok=True)
             for file in list(made.iterdir()):
                 file.replace(folder / file.name)
@@ -80,14 +80,16 @@ def check_writable(folder: Path) -> None:
 
 def output_file(out: Path | None, default: Path, overwrite: bool) -> Path:
     """`out` must end as `default` does, which also keeps a slip from replacing a fit or a workbook."""
-    path = default if out is None else out / default.name if out.is_dir() else out
+    path = out or default
+    if out is not None and out.is_dir():
+        path = out / default.name
     if path.suffix.lower() not in (default.suffix, ".htm" if default.suffix == ".html" else None):
         raise InputError(
             f"--out must name a {default.suffix} file or an existing folder, and {path} does not."
         )
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(
-            f"{path} exists. Choose another --out{'' if path.is_dir() else ', or add --overwrite'}."
-        )
+    if path.is_dir():
+        raise InputError(f"{path} exists. Choose another --out.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or add --overwrite.")
     check_writable(path.parent)
     return path

@@ -68,5 +68,6 @@ def _wait(reader: socket.socket) -> None:
     files.abandon()
     with suppress(OSError):
         message = f"Interrupted. {_endings[-1].advice}".strip()
-        os.write(2, f"{_SHOW_CURSOR * os.isatty(2)}\n{message}\n".encode())
+        cursor = _SHOW_CURSOR if os.isatty(2) else ""
+        os.write(2, f"{cursor}\n{message}\n".encode())
     os._exit(INTERRUPTED)

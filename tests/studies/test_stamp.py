@@ -11,7 +11,7 @@ import pytest
 
 import floraljax as fj
 from floraljax import stamp
-from floraljax.studies import findings, rows
+from floraljax.studies import rows
 from floraljax.studies.launchers import dask, slurm
 from floraljax.studies.shards import Shard
 from tests.studies import small
@@ -74,7 +74,7 @@ def test_the_stamp_outlives_the_definition(finished, copied, upgrade, monkeypatc
 
 def test_a_shard_of_another_installation_is_noticed(copied):
     shutil.copy(small.stored(RELEASED)[0], copied / "shards")
-    assert "MIXED: 1 shard" in " ".join(findings.doubts(fj.open_study(copied)))
+    assert "MIXED: 1 shard" in " ".join(fj.open_study(copied).doubts)
     with pytest.raises(fj.InputError, match="1 shard from another installation"):
         fj.run_study(small.study(replicates=13), copied, never)
 
@@ -109,7 +109,7 @@ def test_a_study_without_a_stamp_is_reported_but_not_extended(tmp_path):
     folder = shutil.copytree(RELEASED, tmp_path / "old")
     results = fj.run_study(small.study(replicates=2), folder, never)
     assert "made with floraljax 0.1.0." in results.report().read_text()
-    assert list(findings.doubts(results)) == []
+    assert results.doubts == []
     with pytest.raises(fj.InputError, match=r"started by floraljax 0.1.0 \(with no stamp\)"):
         fj.run_study(small.study(replicates=3), folder, never)
     assert json.loads((folder / "definition" / "study.json").read_text())["study"]["replicates"] == 2

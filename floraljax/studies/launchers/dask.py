@@ -17,14 +17,13 @@ from floraljax import engine
 from floraljax.engine.placement import one_thread
 from floraljax.errors import InputError
 from floraljax.extras import require
-from floraljax.stamp import differences, stamp
 from floraljax.studies import shards
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers.local import has_gpu
 from floraljax.studies.shards import Shard
 
 # Shards handed to the scheduler at once. The spare ones let an adaptive cluster see that there is work.
-PER_THREAD, FALLBACK = 2, 64
+PER_THREAD, SPARE_SHARDS = 2, 64
 _claiming = threading.Lock()
 
 
@@ -44,26 +43,26 @@ class Dask:
         with self._connect() as client:
             gpu = any(answer is True for answer in client.run(has_gpu, on_error="ignore").values())
             todo = iter(shards.cut(folder.study, runs, sum(client.nthreads().values()), gpu))
-            study, flying = pickle.dumps(folder.study), dict[Any, Shard]()
+            study, submitted = pickle.dumps(folder.study), dict[Any, Shard]()
             arriving = distributed.as_completed(loop=client.loop)
 
             def top_up() -> None:
-                room = PER_THREAD * sum(client.nthreads().values()) + FALLBACK - len(flying)
+                room = PER_THREAD * sum(client.nthreads().values()) + SPARE_SHARDS - len(submitted)
                 for shard in islice(todo, max(room, 0)):
                     future = client.submit(_work, folder.stamp, study, *shard, pure=False)
-                    flying[future] = shard
+                    submitted[future] = shard
                     arriving.add(future)
 
             try:
                 top_up()
                 for future in arriving:
-                    folder.put(flying[future], future.result())
-                    progress(len(flying.pop(future).replicates))
+                    folder.put(submitted[future], future.result())
+                    progress(len(submitted.pop(future).replicates))
                     top_up()
             except (distributed.KilledWorker, distributed.CancelledError) as error:
                 raise OSError(f"The cluster lost a shard: {error} Run the same command again.") from error
             finally:
-                for future in flying:
+                for future in submitted:
                     future.release()
 
     def _connect(self) -> AbstractContextManager[Any]:
@@ -96,11 +95,6 @@ def _claim() -> tuple[Any, Any]:
 
 
 def _work(wanted: dict[str, str], study: bytes, *place: int) -> bytes:
-    if stamp() != wanted:
-        theirs, ours = differences(stamp(), wanted)
-        raise InputError(
-            f"A worker on {platform.node()} has {theirs}, and the study needs {ours}. Install the same on "
-            "every worker, restart the workers, and run the same command again."
-        )
+    shards.check_installation("A worker", wanted)
     with one_thread(), jax.default_device(own_device()):  # Dask decides how many threads work.
         return shards.compute(pickle.loads(study), Shard(*place))

@@ -1,7 +1,6 @@
 """Running shards as a Slurm job array, through submitit. The jobs must be able to write to the folder."""
 
 import hashlib
-import platform
 import shutil
 import subprocess
 import time
@@ -14,7 +13,6 @@ from typing import Any
 from floraljax import engine
 from floraljax.errors import InputError
 from floraljax.extras import require
-from floraljax.stamp import differences, stamp
 from floraljax.studies import keys, shards
 from floraljax.studies.folder import Folder
 from floraljax.studies.launchers.local import run_here
@@ -116,12 +114,7 @@ class Job:
 
     def __call__(self) -> None:
         folder = Folder(self.path)
-        if stamp() != folder.stamp:
-            theirs, ours = differences(stamp(), folder.stamp)
-            raise InputError(
-                f"A job on {platform.node()} has {theirs}, and the study needs {ours}. Give the nodes the "
-                "installation that started the study, and run the same command again."
-            )
+        shards.check_installation("A job", folder.stamp)
         run_here(folder, self.todo, lambda done: None)
 
     def checkpoint(self) -> Any:
@@ -148,12 +141,9 @@ def _queued(name: str) -> bool:
 
 
 def _wait(name: str, path: Path, progress: engine.Progress) -> None:
-    def present() -> set[Shard]:
-        return set(filter(None, (Shard.named(file.name) for file in path.glob("shards/*"))))
-
-    seen, pause = present(), 1.0
+    seen, pause = shards.listed(path), 1.0
     while _queued(name):
         time.sleep(pause)
-        new, pause = present() - seen, min(1.1 * pause, LONGEST_PAUSE)
+        new, pause = shards.listed(path) - seen, min(1.1 * pause, LONGEST_PAUSE)
         progress(sum(len(shard.replicates) for shard in new))
         seen |= new

@@ -91,14 +91,15 @@ def export(saved: Path, to: str, table: Path | None, **given: Any) -> None:
         --codes grassland=3 --seasons early=spring,late=summer
     """
     path = output_file(given["out"], saved.parent / f"{to}.csv", given["overwrite"])
-    options = {
+    options: dict[str, Any] = {
         "codes": _codes(given["codes"]),
         "seasons": _pairs("--seasons", given["seasons"], "early=spring,late=summer"),
         "family": given["family"],
     }
     if given["bloom"] and to != "invest":
         raise InputError("poll4pop takes cover as it is. Leave out --bloom.")
-    options |= {"bloom": _bloom(given["bloom"])} if given["bloom"] else {}
+    if given["bloom"]:
+        options["bloom"] = _bloom(given["bloom"])
     from floraljax.api import load
     from floraljax.tables import write_csv
 
@@ -108,6 +109,5 @@ def export(saved: Path, to: str, table: Path | None, **given: Any) -> None:
     filled = (fit.to_invest if to == "invest" else fit.to_poll4pop)(table, **options)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_csv(filled, path)
-    for note in filled.attrs["notes"]:
-        click.echo(click.wrap_text(common.plain(note), 110, "- ", "  "))
+    common.show_sentences(filled.attrs["notes"])
     click.echo(f"The table is in {common.plain(path)}")

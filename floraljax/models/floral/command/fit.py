@@ -19,17 +19,10 @@ if TYPE_CHECKING:
 
     from floraljax.models.floral.fit import FloralFit
 
-TABLES = (
-    "summary",
-    "comparison",
-    "averaged",
-    "contrasts",
-    "diagnosis",
-    "observations",
-    "expert_bias",
-    "tidy_visits",
-)
-FILES = (*(f"{name}.csv" for name in TABLES), "fit.nc", "notes.txt", "report.html")
+TABLES = ["summary", "comparison", "averaged", "contrasts", "diagnosis", "observations", "expert_bias"]
+FILES = [*(f"{name}.csv" for name in TABLES), "tidy_visits.csv", *common.FILES_OF_ANY_FIT]
+MODEL_SETTINGS = ["margin", "priors", "tau_per_period", "triangle", "prior_only"]
+MODEL_SETTINGS += ["experts", "experts_prior", "experts_min"]
 MOST_ROWS = 40
 
 model_options = common.options(
@@ -103,19 +96,8 @@ def run(
     from floraljax.models.floral.problem import floral_cover
     from floraljax.models.floral.reading import read_survey
 
-    plain = (
-        "margin",
-        "experts",
-        "experts_prior",
-        "experts_min",
-        "priors",
-        "tau_per_period",
-        "triangle",
-        "prior_only",
-    )
-    settings: dict[str, Any] = {key: given[key] for key in plain} | {
-        key: typed_cover(key, given[key]) for key in ("limit", "ceiling")
-    }
+    settings = {key: given[key] for key in MODEL_SETTINGS}
+    settings |= {key: typed_cover(key, given[key]) for key in ("limit", "ceiling")}
     if given["family"]:
         settings["family"] = ",".join(given["family"])
     settings["encoding"] = sheet.get("encoding")  # for the experts' table

@@ -20,23 +20,16 @@ def bloom_fractions(
     """
     given = bloom if isinstance(bloom, Mapping) else {OTHERS: bloom}
     fractions = {":".join(map(str, k)) if isinstance(k, tuple) else str(k): v for k, v in given.items()}
-    keys = {
-        (name, season): [
-            f"{name}:{season}",
-            f"{name}:{seasons[season]}",
-            name,
-            season,
-            seasons[season],
-            OTHERS,
-        ]
-        for name, season in places
-    }
+    keys = {}
+    for name, season in places:
+        period = seasons[season]
+        keys[name, season] = [f"{name}:{season}", f"{name}:{period}", name, season, period, OTHERS]
     known = dict.fromkeys(key for some in keys.values() for key in some if key)
-    twofold = {name for name, _ in places} & {*seasons, *seasons.values()}
+    ambiguous = {name for name, _ in places} & {*seasons, *seasons.values()}
     for key, fraction in fractions.items():
         if key != OTHERS:
             check_choice("land use or period for the bloom", key, known)
-        if key in twofold:
+        if key in ambiguous:
             raise InputError(f"{key!r} names a land use and a period. Give its bloom as 'LAND_USE:PERIOD'.")
         if not (isinstance(fraction, Real) and 0 <= float(fraction) <= 1):
             raise InputError(

@@ -28,7 +28,9 @@ NAME_COLUMNS = (
 
 def plain_code(code: str) -> str:
     """7, 07, 7.0 and 7E+00 are one code, as they are to the pollinator models."""
-    value = float(code.replace(",", ".")) if re.fullmatch(NUMBER, code) else 0.5
+    if not re.fullmatch(NUMBER, code):
+        return code
+    value = float(code.replace(",", "."))
     return str(int(value)) if value.is_integer() else code
 
 

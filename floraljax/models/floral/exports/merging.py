@@ -1,29 +1,27 @@
 """Putting mean cover into the cells of a pollinator model's table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.models.floral.answers.estimate import Estimate, estimates
+from floraljax.models.floral.answers.misfit import misfits
 from floraljax.models.floral.exports import codes as coding
 from floraljax.models.floral.exports.bloom import Bloom, bloom_fractions
 from floraljax.models.floral.exports.targets import INVEST, POLL4POP, Seasons, Target, periods_by_season
+from floraljax.models.floral.problem import FloralCover
+from floraljax.results import Fit
 from floraljax.results.summary import STATISTICS, describe
 from floraljax.tables import Source, Table, header_key, listing, option_name, read_table
-
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
 
 READ_AS_NUMBERS = "(floralresources|nesting).+index|florcov.+"
 
 
-class Sheet(NamedTuple):
+class ExportSheet(NamedTuple):
     """The `frame` to fill, the land use that goes in each of some `rows`, and the user's `table` if any."""
 
     frame: pd.DataFrame
@@ -32,7 +30,7 @@ class Sheet(NamedTuple):
 
 
 def to_invest(
-    fit: FloralFit,
+    fit: Fit[FloralCover],
     table: Source | None = None,
     *,
     codes: coding.Codes | None = None,
@@ -57,7 +55,7 @@ def to_invest(
 
 
 def to_poll4pop(
-    fit: FloralFit,
+    fit: Fit[FloralCover],
     table: Source | None = None,
     *,
     codes: coding.Codes | None = None,
@@ -73,7 +71,7 @@ def to_poll4pop(
 
 
 def _export(
-    fit: FloralFit,
+    fit: Fit[FloralCover],
     target: Target,
     source: Source | None,
     codes: coding.Codes | None,
@@ -111,7 +109,7 @@ def _export(
     return sheet.frame
 
 
-def _new(target: Target, codes: coding.Codes | None, land_uses: list[str]) -> Sheet:
+def _new(target: Target, codes: coding.Codes | None, land_uses: list[str]) -> ExportSheet:
     """No code is made up: a wrong one would put the cover on another part of the map."""
     if codes is None:
         own = map(coding.plain_code, land_uses)
@@ -121,10 +119,10 @@ def _new(target: Target, codes: coding.Codes | None, land_uses: list[str]) -> Sh
     else:
         pairs = list(coding.given_codes(codes, land_uses).items())
     frame = pd.DataFrame(pairs, columns=[target.code, target.land_use]).astype({target.code: "Int64"})
-    return Sheet(frame, dict(enumerate(frame[target.land_use])), None)
+    return ExportSheet(frame, dict(enumerate(frame[target.land_use])), None)
 
 
-def _own(target: Target, source: Source, codes: coding.Codes | None, land_uses: list[str]) -> Sheet:
+def _own(target: Target, source: Source, codes: coding.Codes | None, land_uses: list[str]) -> ExportSheet:
     table = read_table(source, expect=(target.code, *coding.NAME_COLUMNS))
     column = table.require(target.code)
     owners = (
@@ -134,11 +132,11 @@ def _own(target: Target, source: Source, codes: coding.Codes | None, land_uses: 
     )
     rows = coding.rows_by_code(table, column, owners)
     if not isinstance(source, pd.DataFrame):
-        return Sheet(_with_decimal_points(table), rows, table)
+        return ExportSheet(_with_decimal_points(table), rows, table)
     # The reader passes over empty rows, and numbers the others by the index only if that is unique.
     numbered = pd.api.types.is_integer_dtype(source.index) and source.index.name is None
     places = source.index.get_indexer(table.rows) if numbered and source.index.is_unique else table.rows
-    return Sheet(source.copy(), {places[row]: name for row, name in rows.items()}, table)
+    return ExportSheet(source.copy(), {places[row]: name for row, name in rows.items()}, table)
 
 
 def _with_decimal_points(table: Table) -> pd.DataFrame:
@@ -150,7 +148,7 @@ def _with_decimal_points(table: Table) -> pd.DataFrame:
     return frame
 
 
-def _fill(sheet: Sheet, target: Target, season: str, values: Mapping[str, np.ndarray]) -> None:
+def _fill(sheet: ExportSheet, target: Target, season: str, values: Mapping[str, np.ndarray]) -> None:
     """`values` holds the `STATISTICS` of each land use that was surveyed in this season."""
     frame = sheet.frame
     for statistic, template in target.columns.items():
@@ -164,14 +162,15 @@ def _fill(sheet: Sheet, target: Target, season: str, values: Mapping[str, np.nda
         frame[name] = column
 
 
-def _doubts(whole: FloralFit, exported: Mapping[str, Estimate]) -> Iterator[str]:
+def _doubts(whole: Fit[FloralCover], exported: Mapping[str, Estimate]) -> Iterator[str]:
     fits = [one.fit for one in exported.values() if one.fit]
     if failed := [name for fit in fits for name in fit.unconverged]:
         yield f"NOT CONVERGED, and so left out of the average: {listing(failed)}."
     for fit in fits:
         yield from fit.doubts
+    failed_checks = misfits(whole)
     for name in exported:
-        yield from whole.misfits.get(name, ())
+        yield from failed_checks.get(name, ())
 
 
 def _done(
@@ -190,7 +189,7 @@ def _done(
 
 
 def _gaps(
-    target: Target, sheet: Sheet, found: Mapping[str, Estimate], filling: Mapping[str, str]
+    target: Target, sheet: ExportSheet, found: Mapping[str, Estimate], filling: Mapping[str, str]
 ) -> Iterator[str]:
     exported = dict.fromkeys(sheet.rows.values())
     if left := [name for name in found if name not in exported]:

@@ -40,22 +40,22 @@ class Target:
 
 
 INVEST = Target(
-    "InVEST",
-    "lucode",
-    "land_use",
-    {"median": "floral_resources_{}_index"},
-    r"floralresources(.+)index",
-    1,
-    False,
+    name="InVEST",
+    code="lucode",
+    land_use="land_use",
+    columns={"median": "floral_resources_{}_index"},
+    pattern=r"floralresources(.+)index",
+    scale=1,
+    numbered=False,
 )
 POLL4POP = Target(
-    "poll4pop",
-    "code",
-    "lu",
-    {"median": "Flor_Cov_P{}_b", "lower": "Flor_Cov_P{}_l", "upper": "Flor_Cov_P{}_u"},
-    r"florcovp([0-9]+)[blu]",
-    100,
-    True,
+    name="poll4pop",
+    code="code",
+    land_use="lu",
+    columns={"median": "Flor_Cov_P{}_b", "lower": "Flor_Cov_P{}_l", "upper": "Flor_Cov_P{}_u"},
+    pattern=r"florcovp([0-9]+)[blu]",
+    scale=100,
+    numbered=True,
 )
 
 
