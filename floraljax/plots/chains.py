@@ -2,6 +2,8 @@
 
 Each takes a fit, and labels that choose among its cases as `fit.sel` does. The value of the first label may
 be given without its name. Of rival models, the best is shown.
+
+ArviZ's plots are no faster (0.3 s each), and stay open in pyplot's global state, which these never touch.
 """
 
 from collections.abc import Callable, Sequence
