@@ -52,22 +52,29 @@ def plain(table: pd.DataFrame, seed: int) -> list[str]:
         y = as_array(table)
         keys = jax.random.split(jax.random.key(seed), len(y))
         compiled = jax.jit(run).lower(keys, y).compile()
-        found, seconds = timed(lambda: np.asarray(compiled(keys, y)), time.perf_counter)
-    converged = sum(meets_rule([one]) for one in found)
-    return ["Plain JAX, clayton", f"{found[:, 1].min(1).sum() / seconds:,.0f}", f"{converged / seconds:,.0f}"]
+        results, seconds = timed(lambda: np.asarray(compiled(keys, y)), time.perf_counter)
+    converged = sum(meets_rule([result]) for result in results)
+    return [
+        "Plain JAX, clayton",
+        f"{results[:, 1].min(1).sum() / seconds:,.0f}",
+        f"{converged / seconds:,.0f}",
+    ]
 
 
-def main(given: argparse.Namespace) -> None:
+def main(options: argparse.Namespace) -> None:
     # The tests run in a process of their own, so this one must leave them the card's memory.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     device = jax.devices()[0]
-    if device.platform == "cpu" and not given.allow_cpu:
+    if device.platform == "cpu" and not options.allow_cpu:
         sys.exit("JAX sees no GPU. Install the cuda extra, or add --allow-cpu to try the script.")
-    if not given.no_checks:
+    if not options.no_checks:
         tests = [sys.executable, "-m", "pytest", "-q", "-m", "not slow", *CHECKS]
         subprocess.run(tests, cwd=Path(__file__).parents[1], check=True)
-    table = varied(given.surveys, given.seed)
-    rows = [plain(table, given.seed), *(ours(table, f, given.seed) for f in (["clayton"], DEFAULT_FAMILIES))]
+    table = varied(options.surveys, options.seed)
+    rows = [
+        plain(table, options.seed),
+        *(ours(table, f, options.seed) for f in (["clayton"], DEFAULT_FAMILIES)),
+    ]
     show([device.device_kind, "ESS a second", "Converged fits a second"], rows)
 
 

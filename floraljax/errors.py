@@ -30,7 +30,6 @@ def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
 def checked_path(what: str, path: object) -> Path:
     """`path` with any ~ spelled out. `what` is how a message calls it."""
     if not isinstance(path, str | os.PathLike) or path == "":
-        raise InputError(
-            f"{what} must be a path, not {'empty' if isinstance(path, str) else type(path).__name__}."
-        )
+        actual = "empty" if isinstance(path, str) else type(path).__name__
+        raise InputError(f"{what} must be a path, not {actual}.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  (pathlib's fails on names like ~draft.nc)

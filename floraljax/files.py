@@ -11,11 +11,11 @@ from uuid import uuid4
 
 # The errors of a full disk and of a used-up quota.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-# Hold this over steps that `abandon` must not come between.
+# Hold this lock over steps that `abandon` must not interrupt.
 together = threading.RLock()
 # Each scratch path, and whether its writer is done with it.
 _unfinished: dict[Path, threading.Event] = {}
-_PATIENCE = 2  # seconds
+_WAIT_SECONDS = 2
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def abandon() -> None:
     together.acquire()
     for scratch, done in reversed(_unfinished.items()):
         if not scratch.is_dir():  # its writer may be about to create it
-            done.wait(_PATIENCE)
+            done.wait(_WAIT_SECONDS)
         _remove(scratch)
 
 

@@ -18,13 +18,12 @@ PRESENTATION = frozenset({"cli", "command", "terminal", "plots", "report"})
 
 def stamp() -> dict[str, str]:
     """The versions of floraljax and of the numerical libraries, and under "source" the digest of our code."""
-    return {"floraljax": _version("floraljax"), "source": _SOURCE} | {
-        name: _version(name) for name in LIBRARIES
-    }
+    libraries = {name: _version(name) for name in LIBRARIES}
+    return {"floraljax": _version("floraljax"), "source": _SOURCE, **libraries}
 
 
 def differences(theirs: Mapping[str, str], ours: Mapping[str, str]) -> tuple[str, str]:
-    """Each of two stamps in words, such as "floraljax 0.2.0 (jax 0.12.2)", by what tells it apart."""
+    """Each of two stamps in words, such as "floraljax 0.2.0 (jax 0.12.2)", naming only what differs."""
     names = [name for name in {**ours, **theirs} if theirs.get(name) != ours.get(name)]
     return _in_words(theirs, names), _in_words(ours, names)
 

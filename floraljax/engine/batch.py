@@ -1,4 +1,8 @@
-"""Cases that share each launch: their chains' states, and the windows that advance them."""
+"""A batch of cases that are sampled together: their chains' states, and the launches that advance them.
+
+A launch is one call of a compiled program. A case's chains form one group, or a group each if its plan lets
+them run apart. Each group has its own state and its own launches.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,140 +15,145 @@ import numpy as np
 
 from floraljax.contracts import Case, Clock, Plan, PyTree, Sampler
 from floraljax.engine import chains
-from floraljax.engine.grouping import filled, stacked
+from floraljax.engine.grouping import padded, stacked
 from floraljax.engine.placement import WIDE, check_stop, parallel_map
 from floraljax.engine.programs import current_device, program
 
-type Tick = Callable[[float], None]
+type OnSteps = Callable[[float], None]
 
 # Each launch and each wait wakes other threads, which costs a small case a tenth of a window. So a launch
 # takes many windows, but few enough to keep its draws in the cache, and to keep an interrupt prompt.
-MOST_WINDOWS, MOST_POSITIONS, MOST_SECONDS = 16, 2**16, 0.25
+MAX_WINDOWS, MAX_POSITIONS, MAX_SECONDS = 16, 2**16, 0.25
 
 
 @dataclass
 class Batch:
-    """Arrays have a row per case, and repeat the last case to fill the width. `states` has one per team.
+    """Arrays have a row per case, and repeat the last case to fill the width. `states` has one per group.
 
-    `words` seeds each case. `warmups` counts the warm-ups so far, `warmup` is the length of the last, and
-    `drawn` counts the steps since it ended. `brisk` windows fit in `MOST_SECONDS`; no result depends on that.
+    `warmups` counts the warm-ups so far, `warmup` is the length of the last, and `drawn` counts the steps
+    since it ended. `windows_per_launch` is timed to fit in `MAX_SECONDS`; no result depends on it.
     """
 
     cases: Sequence[Case]
     plan: Plan
     layout: chains.Layout
-    words: np.ndarray
+    seed_bits: np.ndarray
     data: PyTree
     states: list[PyTree]
     device: Any
     warmups: int = 0
     warmup: int = 0
     drawn: int = 0
-    brisk: int = 0
+    windows_per_launch: int = 0
 
     @classmethod
-    def started(
-        cls, cases: Sequence[Case], words: Sequence[np.ndarray], width: int, sampler: Sampler, plan: Plan
+    def start(
+        cls, cases: Sequence[Case], seed_bits: Sequence[np.ndarray], width: int, sampler: Sampler, plan: Plan
     ) -> Self:
-        device, rows = current_device(), filled(range(len(cases)), width)
-        teams = plan.chains if plan.apart and device.platform == "cpu" else 1
-        model = cases[0].model
-        room = MOST_POSITIONS // (plan.chains * plan.window * model.dim) if width == teams == 1 else 1
-        layout = chains.Layout(
-            model, sampler, plan.chains // teams, plan.window, min(max(room, 1), MOST_WINDOWS)
-        )
+        """A batch `width` rows wide, with its chains at their initial values."""
+        device, model = current_device(), cases[0].model
+        groups = plan.chains if plan.apart and device.platform == "cpu" else 1
+        windows = MAX_POSITIONS // (plan.chains * plan.window * model.dim) if width == groups == 1 else 1
+        max_windows = min(max(windows, 1), MAX_WINDOWS)
+        layout = chains.Layout(model, sampler, plan.chains // groups, plan.window, max_windows)
         data, guess = stacked(cases, width)
-        batch = cls(cases, plan, layout, np.array(words)[rows], data, [], device)
-        start = program(chains.start, layout, batch.words, data, guess)
-        for team in range(teams):
+        batch = cls(cases, plan, layout, np.array(padded(seed_bits, width)), data, [], device)
+        start = program(chains.start, layout, batch.seed_bits, data, guess, cpu_options=model.cpu_options)
+        for group in range(groups):
             # The program hands the data back, since that puts it on the device sooner than `device_put` does.
-            batch.data, state = start(batch._streams(team), data, guess)
+            batch.data, state = start(batch._streams(group), data, guess)
             batch.states.append(state)
         return batch
 
     @property
-    def narrower(self) -> int:
-        """The width for stragglers, which must not keep a wide batch running. Each width is a compilation."""
-        return min(len(self.words), max(WIDE, len(self.words) // 16))
+    def width(self) -> int:
+        return len(self.seed_bits)
 
-    def only(self, rows: Sequence[int]) -> Self:
-        """These cases, as they stand, in a batch of their own that is no wider than need be."""
-        kept = filled(rows, self.narrower if len(rows) < len(self.cases) else len(self.words))
+    @property
+    def retry_width(self) -> int:
+        """The width for slow cases, which must not keep a wide batch running. Each width is a compilation."""
+        return min(self.width, max(WIDE, self.width // 16))
+
+    def subset(self, rows: Sequence[int]) -> Self:
+        """These cases, in their present state, as a batch of their own that is no wider than need be."""
+        kept = padded(rows, self.retry_width if len(rows) < len(self.cases) else self.width)
         data, states = jax.tree.map(lambda leaf: np.asarray(leaf)[kept], (self.data, self.states))
-        cases, words = [self.cases[row] for row in rows], self.words[kept]
-        return replace(self, cases=cases, words=words, data=jax.device_put(data), states=states)
+        cases, seed_bits = [self.cases[row] for row in rows], self.seed_bits[kept]
+        return replace(self, cases=cases, seed_bits=seed_bits, data=jax.device_put(data), states=states)
 
-    def warm_up(self, steps: int, tick: Tick = lambda steps: None) -> None:
+    def warm_up(self, steps: int, on_steps: OnSteps = lambda steps: None) -> None:
+        """Take `steps` of warm-up, a window at a time, and let the sampler adapt after each window."""
         self.warmups, self.warmup, self.drawn = self.warmups + 1, steps, 0
-        advance, adapt, began = self._advance(), None, time.perf_counter()
+        advance, adapt, began = self._advance_program(), None, time.perf_counter()
 
-        def learn(step: int, team: int) -> PyTree:
-            lesson, _ = self._launch(advance, step, 1, team)
-            # Teams' launches that are left waiting in a queue would run on one core.
-            if self.brisk < MOST_WINDOWS or len(self.states) > 1:
-                jax.block_until_ready(jax.tree.leaves(self.states[team])[0])
-            return lesson
+        def run_window(step: int, group: int) -> PyTree:
+            adaptation_stats, _ = self._launch(advance, step, 1, group)
+            # Wait in order to time the window, and because groups left in a queue would run on one core.
+            if self.windows_per_launch < MAX_WINDOWS or len(self.states) > 1:
+                jax.block_until_ready(jax.tree.leaves(self.states[group])[0])
+            return adaptation_stats
 
         for step in range(0, steps, self.plan.window):
-            lessons = self._each_team(partial(learn, step))
-            if self.brisk < MOST_WINDOWS:
-                self.brisk = int(MOST_SECONDS / max(time.perf_counter() - began, 1e-6))
-            if lessons[0] is not None:
-                given = self.states, lessons, self._clock(step)
-                adapt = adapt or program(chains.adapt, self.layout.sampler, *given)
-                self.states = adapt(*given)
+            adaptation_stats = self._map_groups(partial(run_window, step))
+            if self.windows_per_launch < MAX_WINDOWS:
+                self.windows_per_launch = int(MAX_SECONDS / max(time.perf_counter() - began, 1e-6))
+            if adaptation_stats[0] is not None:
+                arguments = self.states, adaptation_stats, self._clock(step)
+                adapt = adapt or program(chains.adapt, self.layout.sampler, *arguments)
+                self.states = adapt(*arguments)
             began = time.perf_counter()
-            tick(self.plan.window)
+            on_steps(self.plan.window)
 
     def draw(
-        self, steps: int, rows: Sequence[int] | None = None, tick: Tick = lambda steps: None
+        self, steps: int, rows: Sequence[int] | None = None, on_steps: OnSteps = lambda steps: None
     ) -> list[list[PyTree]]:
-        """Each team's launches of draws and statistics, for all cases or some `rows`.
+        """Take `steps` more. Return the draws and statistics by group and launch, for all cases or `rows`.
 
-        They stay on the device if the batch is wide and whole.
+        They stay on the device if the batch is wide and all its rows are wanted.
         """
-        advance, window, first = self._advance(), self.plan.window, self.warmup + self.drawn
-        stride = window * min(max(self.brisk, 1), self.layout.span)
+        advance, window, first = self._advance_program(), self.plan.window, self.warmup + self.drawn
+        stride = window * min(max(self.windows_per_launch, 1), self.layout.max_windows)
 
-        def fetched(length: int, values: jax.Array) -> Any:
-            if rows is None and len(self.words) >= WIDE:
+        def fetch(length: int, values: jax.Array) -> Any:
+            if rows is None and self.width >= WIDE:
                 return values.block_until_ready()
             return np.asarray(values)[slice(None) if rows is None else rows, :, :length]
 
-        def run(team: int) -> list[PyTree]:
+        def run(group: int) -> list[PyTree]:
             launches = []
             for done in range(0, steps, stride):
                 length = min(stride, steps - done)
-                _, found = self._launch(advance, first + done, length // window, team)
-                launches.append(jax.tree.map(partial(fetched, length), found))
-                tick(length / len(self.states))
+                _, samples = self._launch(advance, first + done, length // window, group)
+                launches.append(jax.tree.map(partial(fetch, length), samples))
+                on_steps(length / len(self.states))
             return launches
 
         self.drawn += steps
-        return self._each_team(run)
+        return self._map_groups(run)
 
-    def _advance(self) -> Callable[..., PyTree]:
-        given = self.words, self.data, self.states[0], self._clock(0), np.int64(1)
-        return program(chains.advance, self.layout, *given)
+    def _advance_program(self) -> Callable[..., PyTree]:
+        arguments = self.seed_bits, self.data, self.states[0], self._clock(0), np.int64(1)
+        return program(chains.advance, self.layout, *arguments, cpu_options=self.layout.model.cpu_options)
 
-    def _each_team[T](self, work: Callable[[int], T]) -> list[T]:
-        def run(team: int) -> T:
+    def _map_groups[T](self, work: Callable[[int], T]) -> list[T]:
+        def run(group: int) -> T:
             with jax.enable_x64(True):
-                return work(team)
+                return work(group)
 
-        self.states = list(self.states)
+        self.states = list(self.states)  # A copy of this batch keeps the states that it was made with.
         return parallel_map(run, range(len(self.states)), [self.device])
 
-    def _launch(self, advance: Callable[..., PyTree], step: int, windows: int, team: int) -> PyTree:
-        """Set a team going, and return the lesson and draws to come."""
+    def _launch(self, advance: Callable[..., PyTree], step: int, windows: int, group: int) -> PyTree:
+        """Advance a group, without waiting for the adaptation statistics and samples that are returned."""
         check_stop()
-        self.states[team], lesson, found = advance(
-            self._streams(team), self.data, self.states[team], self._clock(step), np.int64(windows)
+        self.states[group], adaptation_stats, samples = advance(
+            self._streams(group), self.data, self.states[group], self._clock(step), np.int64(windows)
         )
-        return lesson, found
+        return adaptation_stats, samples
 
-    def _streams(self, team: int) -> np.ndarray:
-        return self.words ^ np.array([team << 8 | self.warmups, 0] * 2, np.uint32)
+    def _streams(self, group: int) -> np.ndarray:
+        """Each case's seed bits, made distinct for this group and this warm-up."""
+        return self.seed_bits ^ np.array([group << 8 | self.warmups, 0] * 2, np.uint32)
 
     def _clock(self, step: int) -> Clock:
         return Clock(np.int64(step), np.int64(self.warmup))

@@ -21,7 +21,7 @@ MAX_BYTES = 2**30
 _NAME = re.compile(r"[0-9a-f]{64}\.program")
 
 
-class Entry(NamedTuple):
+class CachedFile(NamedTuple):
     last_used: float
     size: int
     path: Path
@@ -63,33 +63,33 @@ def put(key: str, content: bytes) -> None:
         _drop_least_used()
 
 
-def entries() -> list[Entry]:
+def entries() -> list[CachedFile]:
     """The files that `put` wrote, from the most recently used. No other file is ever counted or removed."""
-    found = []
+    files = []
     for path in folder().glob("*.program"):
         with suppress(OSError):  # Another process may have removed it.
             status = path.lstat()
             if _NAME.fullmatch(path.name) and privacy.is_private_file(status) and _has_label(path):
-                found.append(Entry(status.st_mtime, status.st_size, path))
-    return sorted(found, reverse=True)
+                files.append(CachedFile(status.st_mtime, status.st_size, path))
+    return sorted(files, reverse=True)
 
 
 def _drop_least_used() -> None:
-    room = MAX_BYTES
+    bytes_left = MAX_BYTES
     for entry in entries():
-        room -= entry.size
-        if room < 0:
+        bytes_left -= entry.size
+        if bytes_left < 0:
             entry.path.unlink(missing_ok=True)
 
 
-def _make_private(place: Path) -> bool:
-    """Create `place` and its missing parents for this user alone, and say whether it is then private."""
-    if privacy.exposure(place):
+def _make_private(directory: Path) -> bool:
+    """Create `directory` and its missing parents for this user alone, and say whether it is then private."""
+    if privacy.exposure(directory):
         return False
-    for step in (*reversed(place.parents), place):
-        if not step.exists():
-            step.mkdir(mode=0o700, exist_ok=True)
-    return privacy.exposure(place) is None
+    for ancestor in (*reversed(directory.parents), directory):
+        if not ancestor.exists():
+            ancestor.mkdir(mode=0o700, exist_ok=True)
+    return privacy.exposure(directory) is None
 
 
 def _path(key: str) -> Path:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,55 +15,52 @@ from floraljax.contracts import CHAIN_GROUP_AXIS, Clock, Guess, Model, PyTree, S
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is static in a batch. `chains` counts a team's, and `span` the most windows in a launch."""
+    """All that is static in a batch. `chains` counts those of one group; `max_windows` is for one launch."""
 
     model: Model
     sampler: Sampler
     chains: int
     window: int
-    span: int = 1
-
-    @property
-    def cpu_options(self) -> dict[str, Any]:
-        return getattr(self.model, "cpu_options", {})
+    max_windows: int = 1
 
 
 def start(layout: Layout, streams: Array, data: PyTree, guess: Guess) -> PyTree:
-    """The data, and each case's first state. `streams` holds four random words per case."""
+    """The data, and each case's first state. `streams` holds four 32-bit seeds per case."""
 
-    def one(stream: Array, data: PyTree, guess: Guess) -> PyTree:
+    def start_case(stream: Array, data: PyTree, guess: Guess) -> PyTree:
         density = partial(layout.model.log_density, data=data)
         return layout.sampler.init(_key(stream), density, guess, layout.chains)
 
-    return data, jax.tree.map(_strong, _each(one, streams, data, guess))
+    return data, jax.tree.map(_strongly_typed, _map_cases(start_case, streams, data, guess))
 
 
 def advance(
     layout: Layout, streams: Array, data: PyTree, state: PyTree, clock: Clock, windows: Array
 ) -> PyTree:
-    """Each case's state after so many `windows`, the last one's lesson, and the quantities and statistics.
+    """Each case's state after this many `windows`, the last window's adaptation statistics, and the samples.
 
-    These are (chain, draw, ...), with room for `span` windows.
+    Samples are the draws and the sampler's statistics, as (chain, draw, ...), with room for `max_windows`.
     """
     # Behind `jit`, finding a window's shapes does not trace it a second time.
     window = jax.jit(partial(_window, layout))
 
-    def several(stream: Array, data: PyTree, state: PyTree) -> PyTree:
-        def one(index: Array, carried: PyTree) -> PyTree:
+    def advance_case(stream: Array, data: PyTree, state: PyTree) -> PyTree:
+        def next_window(index: Array, carry: PyTree) -> PyTree:
+            state, _, buffers = carry
             done = index * layout.window
-            state, lesson, found = window(stream, data, carried[0], clock._replace(step=clock.step + done))
-            kept = partial(
+            state, stats, samples = window(stream, data, state, clock._replace(step=clock.step + done))
+            write = partial(
                 lax.dynamic_update_slice_in_dim, start_index=done, axis=1, allow_negative_indices=False
             )
-            return state, lesson, jax.tree.map(kept, carried[2], found)
+            return state, stats, jax.tree.map(write, buffers, samples)
 
-        if layout.span == 1:
+        if layout.max_windows == 1:
             return window(stream, data, state, clock)
-        lesson, found = jax.tree.map(jnp.zeros_like, window.eval_shape(stream, data, state, clock)[1:])
-        room = jax.tree.map(lambda leaf: leaf.repeat(layout.span, axis=1), found)
-        return lax.fori_loop(0, windows, one, (state, lesson, room))
+        stats, samples = jax.tree.map(jnp.zeros_like, window.eval_shape(stream, data, state, clock)[1:])
+        buffers = jax.tree.map(lambda leaf: leaf.repeat(layout.max_windows, axis=1), samples)
+        return lax.fori_loop(0, windows, next_window, (state, stats, buffers))
 
-    return _each(several, streams, data, state)
+    return _map_cases(advance_case, streams, data, state)
 
 
 def _window(layout: Layout, stream: Array, data: PyTree, state: PyTree, clock: Clock) -> PyTree:
@@ -77,30 +73,29 @@ def _window(layout: Layout, stream: Array, data: PyTree, state: PyTree, clock: C
     flat = jax.vmap(layout.model.quantities, (0, None, 0))(positions, data, keys)
     draws = {name: v.reshape(layout.chains, layout.window, *v.shape[1:]) for name, v in flat.items()}
     stats = {"acceptance": trace.acceptance.T.astype(jnp.float32), "diverging": trace.diverging.T}
-    return jax.tree.map(_strong, state), trace.adaptation_stats, (draws, stats)
+    return jax.tree.map(_strongly_typed, state), trace.adaptation_stats, (draws, stats)
 
 
-def adapt(sampler: Any, states: list[PyTree], lessons: list[PyTree], clock: Clock) -> list[PyTree]:
-    """Each team's state, once it has learned from the last window of all."""
-    together = jax.vmap(partial(sampler.adapt, clock=clock), axis_name=CHAIN_GROUP_AXIS)
-    stacked = jax.tree.map(lambda *teams: jnp.stack(teams, axis=1), *zip(states, lessons, strict=True))
-    learned = jax.tree.map(_strong, _each(together, *stacked))
-    return [jax.tree.map(itemgetter((slice(None), team)), learned) for team in range(len(states))]
+def adapt(sampler: Sampler, states: list[PyTree], stats: list[PyTree], clock: Clock) -> list[PyTree]:
+    """The state of each group of chains, after `Sampler.adapt` has seen every group's adaptation `stats`."""
+    adapt_case = jax.vmap(partial(sampler.adapt, clock=clock), axis_name=CHAIN_GROUP_AXIS)
+    stacked = jax.tree.map(lambda *groups: jnp.stack(groups, axis=1), *zip(states, stats, strict=True))
+    adapted = jax.tree.map(_strongly_typed, _map_cases(adapt_case, *stacked))
+    return [jax.tree.map(itemgetter((slice(None), group)), adapted) for group in range(len(states))]
 
 
-def _each(function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
+def _map_cases(function: Callable[..., PyTree], *batch: PyTree) -> PyTree:
     """`function` of each case. A single case skips `vmap`, which would turn its branches into masks."""
     if len(jax.tree.leaves(batch)[0]) > 1:
         return jax.vmap(function)(*batch)
-    return jax.tree.map(
-        lambda leaf: jnp.asarray(leaf)[None], function(*jax.tree.map(lambda leaf: leaf[0], batch))
-    )
+    result = function(*jax.tree.map(itemgetter(0), batch))
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], result)
 
 
-def _key(words: Array) -> Array:
-    return jax.random.wrap_key_data(words[:2], impl="threefry2x32")
+def _key(seed_bits: Array) -> Array:
+    return jax.random.wrap_key_data(seed_bits[:2], impl="threefry2x32")
 
 
-def _strong(leaf: Array) -> Array:
+def _strongly_typed(leaf: Array) -> Array:
     """Python scalars in a state are weakly typed, but each window must take the types that it returns."""
     return leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf

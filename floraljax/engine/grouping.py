@@ -1,16 +1,15 @@
-"""Sharing cases out in batches: those with equal models and shapes, as many as a launch should take."""
+"""Dividing cases into batches. The cases of a batch have equal models and shapes, so share a program."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import zip_longest
-from typing import Any
+from itertools import batched, zip_longest
 
 import jax
 import numpy as np
 
-from floraljax.contracts import Case, PyTree
-from floraljax.engine.placement import batch_width, parallel_map, seat
+from floraljax.contracts import Case, Model, PyTree
+from floraljax.engine.placement import batch_width, device_slot, parallel_map
 from floraljax.engine.programs import current_device, signature
 
 
@@ -19,9 +18,10 @@ def in_batches[R](
 ) -> list[R]:
     """Each case's result from `work(batch, width)`. `size` is a case's bytes on a device, roughly."""
 
-    def run(share: tuple[list[int], int]) -> dict[int, R]:
-        with seat():
-            return dict(zip(share[0], work([cases[index] for index in share[0]], share[1]), strict=True))
+    def run(batch: tuple[list[int], int]) -> dict[int, R]:
+        indices, width = batch
+        with device_slot():
+            return dict(zip(indices, work([cases[index] for index in indices], width), strict=True))
 
     cases = [replace(case, data=laid_out(case.model, case.data)) for case in cases]
     groups = defaultdict(list)
@@ -30,26 +30,26 @@ def in_batches[R](
     queues = []
     for members in groups.values():
         width = batch_width(len(members), size(cases[members[0]]))
-        queues.append([(members[at : at + width], width) for at in range(0, len(members), width)])
-    # Groups alternate, so that they compile at once.
-    shares = [share for turn in zip_longest(*queues) for share in turn if share]
-    results = {index: result for part in parallel_map(run, shares) for index, result in part.items()}
+        queues.append([(list(indices), width) for indices in batched(members, width)])
+    # Batches of different models alternate, so that their programs compile in parallel.
+    batches = [batch for turn in zip_longest(*queues) for batch in turn if batch]
+    results = {index: result for part in parallel_map(run, batches) for index, result in part.items()}
     return [results[index] for index in range(len(cases))]
 
 
-def laid_out(model: Any, data: PyTree) -> PyTree:
-    """The data as this thread's device takes them best."""
-    return model.for_gpu(data) if current_device().platform != "cpu" and hasattr(model, "for_gpu") else data
+def laid_out(model: Model, data: PyTree) -> PyTree:
+    """The data in the layout that suits this thread's device."""
+    return data if current_device().platform == "cpu" else model.for_gpu(data)
 
 
 def stacked(cases: Sequence[Case], width: int) -> tuple[PyTree, PyTree]:
     """The data and guesses, with a row per case."""
-    rows = filled(range(len(cases)), width)
+    rows = padded(range(len(cases)), width)
     return jax.tree.map(lambda *leaves: np.array(leaves)[rows], *[(case.data, case.guess) for case in cases])
 
 
-def filled(rows: Sequence[int], width: int) -> list[int]:
-    """The last row repeats to fill the width."""
+def padded[T](rows: Sequence[T], width: int) -> list[T]:
+    """These rows, with the last repeated to fill the width."""
     return [*rows, *[rows[-1]] * (width - len(rows))]
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from itertools import cycle
 from typing import Any
 
@@ -17,8 +18,9 @@ WIDE = 64
 # Batches on a GPU at once: it runs one while the host compiles, launches or unpacks the others.
 IN_FLIGHT = 4
 
-_worker = threading.local()
-_seats: dict[Any, threading.Semaphore] = {}
+# In a worker thread, the event that tells it to stop.
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_device_slots: dict[Any, threading.Semaphore] = {}
 
 
 def cores() -> int:
@@ -40,38 +42,34 @@ def batch_width(cases: int, bytes_per_case: int) -> int:
     device = current_device()
     if device.platform == "cpu":
         return 1
-    room = (device.memory_stats() or {}).get("bytes_limit", 2**32) // (IN_FLIGHT + 1)
-    share = min(-(-cases // len(devices())), max(1024, cases // IN_FLIGHT))
-    return 2 ** min((share - 1).bit_length(), max(room // bytes_per_case, 1).bit_length() - 1)
+    memory = (device.memory_stats() or {}).get("bytes_limit", 2**32) // (IN_FLIGHT + 1)
+    wanted = min(-(-cases // len(devices())), max(1024, cases // IN_FLIGHT))
+    return 2 ** min((wanted - 1).bit_length(), max(memory // bytes_per_case, 1).bit_length() - 1)
 
 
-def seat() -> AbstractContextManager[Any]:
-    """Hold this while a batch is on the device. A GPU has a seat for each batch that its memory holds."""
+def device_slot() -> AbstractContextManager[Any]:
+    """Hold this while a batch is on the device. A GPU has a slot for each batch that its memory holds."""
     device = current_device()
-    return (
-        nullcontext()
-        if device.platform == "cpu"
-        else _seats.setdefault(device, threading.Semaphore(IN_FLIGHT))
-    )
+    if device.platform == "cpu":
+        return nullcontext()
+    return _device_slots.setdefault(device, threading.Semaphore(IN_FLIGHT))
 
 
 def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], among: Sequence[Any] = ()) -> list[R]:
-    """`function` of each item, in order, on all cores, and `among` some or all devices.
-
-    A nested call stays on its thread.
-    """
+    """`function` of each item, in order, on all cores and `among` these devices or all. It does not nest."""
     items = list(items)
-    if len(items) < 2 or hasattr(_worker, "stop"):
+    if len(items) < 2 or _stop.get() is not None:
         return [function(item) for item in items]
     stop, among = threading.Event(), among or devices()
-    # Two spare threads keep the cores at work while others are being woken.
-    workers = max(cores() + 2 * (cores() > 1), len(among) * (1 if among[0].platform == "cpu" else IN_FLIGHT))
+    # Two extra threads keep the cores at work while others are being woken.
+    for_cores = cores() + 2 if cores() > 1 else 1
+    for_devices = len(among) if among[0].platform == "cpu" else len(among) * IN_FLIGHT
 
     def work(item: T, device: Any) -> R:
         with one_thread(stop), jax.default_device(device):
             return function(item)
 
-    with ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(max(for_cores, for_devices)) as pool:
         try:
             return list(pool.map(work, items, cycle(among)))
         finally:
@@ -81,14 +79,15 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], among: Se
 @contextmanager
 def one_thread(stop: threading.Event | None = None) -> Iterator[None]:
     """Keep work on this thread, for a caller that has its own pool. Setting `stop` ends the work."""
-    _worker.stop = stop or threading.Event()
+    token = _stop.set(stop or threading.Event())
     try:
         yield
     finally:
-        del _worker.stop
+        _stop.reset(token)
 
 
 def check_stop() -> None:
     """End a worker's task once its `parallel_map` has failed or been interrupted."""
-    if hasattr(_worker, "stop") and _worker.stop.is_set():
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
         raise InterruptedError

@@ -9,7 +9,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +24,7 @@ from floraljax.stamp import covers, stamp
 PROGRAMS_IN_MEMORY = 256
 # LLVM's first level still vectorises. The higher ones take twice as long, and run our models no faster.
 # The cores take a case each, so a program's own steps are scheduled in a row, and leave no thread spinning.
-# A model or other static argument can override these with `cpu_options`.
+# `Model.cpu_options` overrides these for the programs that sample the model.
 CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,
@@ -43,9 +43,16 @@ def call(function: Callable[..., PyTree], static: object, *args: PyTree) -> PyTr
         return jax.tree.map(np.asarray, program(function, static, *args)(*args))
 
 
-def program(function: Callable[..., PyTree], static: object, *args: PyTree) -> Callable[..., PyTree]:
-    """The compiled `function(static, ...)` for arguments shaped like `args`. Call it in float64."""
-    return _slot(function, static, signature(args), current_device()).get(args)
+def program(
+    function: Callable[..., PyTree], static: object, *args: PyTree, cpu_options: Mapping[str, Any] = {}
+) -> Callable[..., PyTree]:
+    """The compiled `function(static, ...)` for arguments shaped like `args`. Call it in float64.
+
+    `cpu_options` override `CPU_OPTIONS`. They are not in the program's key, so `static` must determine them.
+    """
+    with _programs_lock:
+        lazy = _programs(function, static, signature(args), current_device())
+    return lazy.get(args, cpu_options)
 
 
 def signature(arrays: PyTree) -> tuple[Any, ...]:
@@ -60,8 +67,8 @@ def current_device() -> Any:
     return jax.local_devices(backend=chosen)[0] if chosen is None or isinstance(chosen, str) else chosen
 
 
-class _Slot:
-    """One program. Threads that want it at once wait for a single compilation."""
+class _LazyProgram:
+    """A program that is loaded or compiled on first use. Threads that want it at once share the work."""
 
     def __init__(self, function: Callable[..., PyTree], static: object, shapes: object, device: Any):
         self.function, self.static, self.device = function, static, device
@@ -69,27 +76,26 @@ class _Slot:
         self.lock = threading.Lock()
         self.compiled: Any = None
 
-    def get(self, args: PyTree) -> Callable[..., PyTree]:
+    def get(self, args: PyTree, cpu_options: Mapping[str, Any]) -> Callable[..., PyTree]:
         with self.lock:
             if self.compiled is None:
-                self.compiled = self._load_or_compile(args)
+                self.compiled = self._load_or_compile(args, cpu_options)
         return self.compiled
 
-    def _load_or_compile(self, args: PyTree) -> Any:
-        if processor.features() is None or not _is_ours((self.function, self.static, args)):
-            return self._compile(args)
+    def _load_or_compile(self, args: PyTree, cpu_options: Mapping[str, Any]) -> Any:
+        if processor.features() is None or not _is_stamped((self.function, self.static, args)):
+            return self._compile(args, cpu_options)
         key = f"{_environment(self.device)} {self.name}"
         if (stored := cache.get(key)) is not None:
             with suppress(Exception):  # A program that XLA will not load only costs a compilation.
                 return _deserialize(stored, self.device)
-        compiled = self._compile(args)
+        compiled = self._compile(args, cpu_options)
         with suppress(Exception):  # Not every program can be serialised.
             cache.put(key, pickle.dumps(serialize_executable.serialize(compiled)))
         return compiled
 
-    def _compile(self, args: PyTree) -> Any:
-        own = getattr(self.static, "cpu_options", {})
-        options = CPU_OPTIONS | own if self.device.platform == "cpu" else None
+    def _compile(self, args: PyTree, cpu_options: Mapping[str, Any]) -> Any:
+        options = {**CPU_OPTIONS, **cpu_options} if self.device.platform == "cpu" else None
         lowered = jax.jit(functools.partial(self.function, self.static)).lower(*args)
         try:
             return lowered.compile(options)
@@ -97,29 +103,24 @@ class _Slot:
             return lowered.compile()
 
 
-_slots = functools.lru_cache(PROGRAMS_IN_MEMORY)(_Slot)
-_slots_lock = threading.Lock()
+_programs = functools.lru_cache(PROGRAMS_IN_MEMORY)(_LazyProgram)
+_programs_lock = threading.Lock()
 
 
-def _slot(*identity: Any) -> _Slot:
-    with _slots_lock:
-        return _slots(*identity)
-
-
-def _is_ours(part: Any) -> bool:
+def _is_stamped(part: Any) -> bool:
     """Whether the stamp covers all the code behind `part`. Users' code can change under the same name."""
     if isinstance(part, dict):
-        return all(map(_is_ours, part.values()))
+        return all(map(_is_stamped, part.values()))
     if isinstance(part, str | int | float | np.ndarray | np.generic | jax.Array | None):
         return True
     if type(part) not in (tuple, list) and not covers(str(getattr(part, "__module__", ""))):
         # Libraries' state tuples hold arrays only, and their versions are part of the key.
-        return isinstance(part, tuple) and all(map(_is_ours, part))
+        return isinstance(part, tuple) and all(map(_is_stamped, part))
     if isinstance(part, tuple | list):
-        return all(map(_is_ours, part))
+        return all(map(_is_stamped, part))
     if callable(part):
         return "<" not in getattr(part, "__qualname__", "<")
-    return all(map(_is_ours, vars(part).values()))
+    return all(map(_is_stamped, vars(part).values()))
 
 
 def _environment(device: Any) -> str:

@@ -1,14 +1,15 @@
-"""Sampling cases until each converges: the plan, and the schedule that a batch follows.
+"""Sampling cases until each converges.
 
-A case that fails its first check doubles its draws twice at most. If it still fails it warms up again, four
-times as long, and doubles up to the cap. It keeps the draws it had when it first passed, whatever others do.
+A case that fails its first check doubles its draws, at most twice. If it still fails it warms up again, four
+times as long, and doubles up to `max_draws`. It keeps the draws with which it first passed, so the other
+cases of its batch do not affect it.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import batched
+from itertools import batched, compress
 from math import prod
 from numbers import Integral
 from typing import Any
@@ -17,17 +18,19 @@ import jax
 import numpy as np
 
 from floraljax.contracts import Case, Outcome, Plan, Sampler
-from floraljax.engine import verdicts
 from floraljax.engine.batch import Batch
 from floraljax.engine.grouping import data_size, in_batches
 from floraljax.engine.placement import parallel_map
+from floraljax.engine.verdicts import first_outcomes, join_launches, outcome_of
 from floraljax.errors import InputError
+from floraljax.results.entries import entry_checks, monitored
 
 type Progress = Callable[[float], None]
 
 EFFORT_LIMITS = {"chains": (2, 4096), "warmup": (1, 10**7), "draws": (8, 10**7), "max_draws": (8, 10**7)}
 RETRY_FACTOR = 4
-FAR_APART = 1.2
+# Above this R-hat, a longer warm-up helps more than further draws do.
+UNMIXED_RHAT = 1.2
 
 
 def sample(
@@ -39,57 +42,54 @@ def sample(
     fallback: Sampler | None = None,
     progress: Progress | None = None,
 ) -> list[Outcome]:
-    """Each case's outcome. `effort` overrides the sampler's plan; `progress` hears of work done, in cases.
+    """Each case's outcome. `effort` overrides the sampler's plan; `progress` gets the work done, in cases.
 
     A case that fails, and may have a funnel, takes the `fallback` sampler's outcome if that converges.
     """
     plans = {model: plan_for(sampler, model.dim, effort or {}) for model in {case.model for case in cases}}
 
     def run(members: list[Case], width: int) -> list[Outcome]:
-        words = [seed_bits(seed, case.label, "chains") for case in members]
+        bits = [seed_bits(seed, case.label, "chains") for case in members]
         with jax.enable_x64(True):
-            batch = Batch.started(members, words, width, sampler, plans[members[0].model])
+            batch = Batch.start(members, bits, width, sampler, plans[members[0].model])
             return _converge(batch, progress or (lambda done: None))
 
-    def holds(index: int) -> bool:
-        return (shortcut := cases[index].shortcut) is None or shortcut.holds(cases[index], outcomes[index])
+    def lost_digits(index: int) -> bool:
+        shortcut = cases[index].shortcut
+        return shortcut is not None and not shortcut.holds(cases[index], outcomes[index])
 
     quick = [replace(case, data=case.shortcut.data) if case.shortcut else case for case in cases]
     outcomes = in_batches(run, quick, lambda case: _bytes(case, plans[case.model]))
-    taken = [index for index, case in enumerate(cases) if case.shortcut]
-    if lost := [index for index, held in zip(taken, parallel_map(holds, taken), strict=True) if not held]:
-        whole = [replace(cases[index], shortcut=None) for index in lost]
-        for index, outcome in zip(lost, sample(whole, sampler, seed=seed, effort=effort), strict=True):
+    with_shortcut = [index for index, case in enumerate(cases) if case.shortcut]
+    if inexact := list(compress(with_shortcut, parallel_map(lost_digits, with_shortcut))):
+        exact = [replace(cases[index], shortcut=None) for index in inexact]
+        for index, outcome in zip(inexact, sample(exact, sampler, seed=seed, effort=effort), strict=True):
             outcomes[index] = outcome
     if fallback is not None:
-        stuck = [
-            index
-            for index, case in enumerate(cases)
-            if case.may_have_funnel and not outcomes[index].converged
-        ]
-        for index, second in zip(stuck, sample([cases[i] for i in stuck], fallback, seed=seed), strict=True):
-            if second.converged:
-                outcomes[index] = replace(second, used_fallback=True)
+        stuck = [i for i, case in enumerate(cases) if case.may_have_funnel and not outcomes[i].converged]
+        for index, retry in zip(stuck, sample([cases[i] for i in stuck], fallback, seed=seed), strict=True):
+            if retry.converged:
+                outcomes[index] = replace(retry, used_fallback=True)
     return outcomes
 
 
 def plan_for(sampler: Sampler, dim: int, effort: Mapping[str, int]) -> Plan:
     """The sampler's plan with the user's changes, in whole windows."""
     for name, value in effort.items():
-        least, most = EFFORT_LIMITS[name]
-        if not isinstance(value, Integral) or not least <= value <= most:
-            raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+        lower, upper = EFFORT_LIMITS[name]
+        if not isinstance(value, Integral) or not lower <= value <= upper:
+            raise InputError(f"{name} must be a whole number from {lower} to {upper:,}, not {value!r}.")
     if effort.get("draws", 0) > effort.get("max_draws", np.inf):
         raise InputError("draws is above max_draws. Raise max_draws, or lower draws.")
     chosen: dict[str, Any] = {name: int(value) for name, value in effort.items()}
     plan = replace(sampler.plan(dim), **chosen)
     draws = plan.draws if "draws" in effort else min(plan.draws, plan.max_draws)
-    warmup, draws, most = (-(-n // plan.window) * plan.window for n in (plan.warmup, draws, plan.max_draws))
-    return replace(plan, warmup=warmup, draws=draws, max_draws=max(most, draws))
+    warmup, draws, cap = (-(-n // plan.window) * plan.window for n in (plan.warmup, draws, plan.max_draws))
+    return replace(plan, warmup=warmup, draws=draws, max_draws=max(cap, draws))
 
 
 def seed_bits(seed: int, label: Mapping[str, str], purpose: str) -> np.ndarray:
-    """Four words that seed one use of random numbers. A case's place in a batch has no part in them."""
+    """Four 32-bit integers that seed one use of random numbers, whatever the case's place in a batch."""
     name = json.dumps([int(seed), sorted(label.items()), purpose])
     return np.frombuffer(hashlib.sha256(name.encode()).digest()[:16], "<u4")
 
@@ -105,46 +105,44 @@ def _converge(batch: Batch, progress: Progress) -> list[Outcome]:
     """The whole batch runs to its first check. Cases that fail it go on in narrower ones."""
     plan, count = batch.plan, len(batch.cases)
 
-    def tick(steps: float) -> None:
+    def on_steps(steps: float) -> None:
         progress(0.9 * count * steps / (plan.warmup + plan.draws))
 
-    batch.warm_up(plan.warmup, tick)
-    outcomes = verdicts.first(batch.cases, batch.draw(plan.draws, tick=tick), plan.warmup)
-    failing = [
-        row for row, found in enumerate(outcomes) if not found.converged and plan.max_draws > plan.draws
-    ]
-    for rows in batched(failing, batch.narrower):
-        later = _persist(batch.only(rows), [outcomes[row] for row in rows])
-        for row, outcome in zip(rows, later, strict=True):
-            outcomes[row] = outcome
+    batch.warm_up(plan.warmup, on_steps)
+    outcomes = first_outcomes(batch.cases, batch.draw(plan.draws, on_steps=on_steps), plan.warmup)
+    if plan.max_draws > plan.draws:
+        for rows in batched(_unconverged(outcomes), batch.retry_width):
+            retried = _retry(batch.subset(rows), [outcomes[row] for row in rows])
+            for row, outcome in zip(rows, retried, strict=True):
+                outcomes[row] = outcome
     progress(0.1 * count)
     return outcomes
 
 
-def _persist(batch: Batch, outcomes: list[Outcome]) -> list[Outcome]:
-    plan, again = batch.plan, replace(batch)
+def _retry(batch: Batch, outcomes: list[Outcome]) -> list[Outcome]:
+    """The final outcomes of cases that failed their first check. A second warm-up starts from that point."""
+    plan, restarted = batch.plan, replace(batch)
     lengths = list(_doubling(plan.draws, plan.max_draws))[1:]
     for length in lengths[:2]:
-        # Chains far apart are better cured by a longer warm-up.
-        rows = [row for row in _unsettled(outcomes) if not _far_apart(batch.cases[row], outcomes[row])]
-        _lengthen(batch, outcomes, rows, length)
-    if rows := [row for row, outcome in enumerate(outcomes) if not outcome.converged]:
-        again.warm_up(RETRY_FACTOR * plan.warmup)
+        rows = [row for row in _worth_extending(outcomes) if not _unmixed(batch.cases[row], outcomes[row])]
+        _extend(batch, outcomes, rows, length)
+    if rows := _unconverged(outcomes):
+        restarted.warm_up(RETRY_FACTOR * plan.warmup)
         for length in lengths:
-            _lengthen(again, outcomes, rows, length)
-            rows = _unsettled(outcomes)
+            _extend(restarted, outcomes, rows, length)
+            rows = _worth_extending(outcomes)
     return outcomes
 
 
-def _lengthen(batch: Batch, outcomes: list[Outcome], rows: list[int], length: int) -> None:
-    """Take these cases to `length` draws since their last warm-up, and judge them anew."""
+def _extend(batch: Batch, outcomes: list[Outcome], rows: list[int], length: int) -> None:
+    """Take these cases to `length` draws since their last warm-up, and update their `outcomes`."""
     if not rows:
         return
     drawn = batch.drawn
-    more = verdicts.joined(batch.draw(length - drawn, rows))
-    for place, row in enumerate(rows):
+    samples = join_launches(batch.draw(length - drawn, rows))
+    for index, row in enumerate(rows):
         earlier = outcomes[row] if drawn else None
-        outcomes[row] = verdicts.judge(batch.cases[row], more, place, batch.warmup, earlier=earlier)
+        outcomes[row] = outcome_of(batch.cases[row], samples, index, batch.warmup, earlier=earlier)
 
 
 def _doubling(first: int, last: int) -> Iterator[int]:
@@ -154,11 +152,14 @@ def _doubling(first: int, last: int) -> Iterator[int]:
     yield last
 
 
-def _unsettled(outcomes: Sequence[Outcome]) -> list[int]:
-    """The cases that more draws could bring to pass. They cannot undo a divergence."""
-    return [row for row, one in enumerate(outcomes) if not (one.converged or one.stats["diverging"].any())]
+def _unconverged(outcomes: Sequence[Outcome]) -> list[int]:
+    return [row for row, outcome in enumerate(outcomes) if not outcome.converged]
 
 
-def _far_apart(case: Case, outcome: Outcome) -> bool:
-    rhats = (outcome.checks[v.name][0] for v in case.variables if v.summarised and v.monitored)
-    return any((rhat > FAR_APART).any() for rhat in rhats)
+def _worth_extending(outcomes: Sequence[Outcome]) -> list[int]:
+    """The cases that more draws could make converge. More draws cannot undo a divergence."""
+    return [row for row in _unconverged(outcomes) if not outcomes[row].stats["diverging"].any()]
+
+
+def _unmixed(case: Case, outcome: Outcome) -> bool:
+    return bool((entry_checks(outcome, monitored(case))[0] > UNMIXED_RHAT).any())

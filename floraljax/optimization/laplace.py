@@ -1,7 +1,7 @@
-"""The compiled parts of optimisation: climb to a maximum, measure its curvature, and draw around it.
+"""The compiled parts of optimisation: the maximiser, the Hessian, and the quantities at given positions.
 
-Each takes a batch of cases. Climbing and curvature work in units of the guess's scale, in which the maximum
-is about equally wide in every coordinate.
+Each takes a batch of cases. The first two work in units of the guess's scale, in which the maximum is about
+equally wide in every coordinate.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Objective:
         return loss
 
 
-class Local(NamedTuple):
+class Derivatives(NamedTuple):
     """The loss and its first two derivatives at a guess."""
 
     value: Array
@@ -44,28 +44,28 @@ class Local(NamedTuple):
     hessian: Array
 
 
-def measure(objective: Objective, data: PyTree, guess: Guess) -> Local:
+def derivatives(objective: Objective, data: PyTree, guess: Guess) -> Derivatives:
     """The loss around each guess. The Hessian is a central difference of gradients.
 
     That needs no second derivative of the model's special functions, and compiles its gradient only once.
     """
 
-    def one(data: PyTree, guess: Guess) -> Local:
+    def of_case(data: PyTree, guess: Guess) -> Derivatives:
         dim = objective.model.dim
         steps = _DIFFERENCE_STEP * jnp.eye(dim)
         offsets = jnp.concatenate([steps, -steps, jnp.zeros((1, dim))])
         values, gradients = lax.map(jax.value_and_grad(objective.loss(data, guess)), offsets)
         hessian = (gradients[:dim] - gradients[dim:-1]) / (2 * _DIFFERENCE_STEP)
-        return Local(values[-1], gradients[-1], (hessian + hessian.T) / 2)
+        return Derivatives(values[-1], gradients[-1], (hessian + hessian.T) / 2)
 
-    return jax.vmap(one)(data, guess)
+    return jax.vmap(of_case)(data, guess)
 
 
-def climb(objective: Objective, data: PyTree, guess: Guess, start: Local) -> tuple[Array, Array]:
+def maximize(objective: Objective, data: PyTree, guess: Guess, start: Derivatives) -> tuple[Array, Array]:
     """Where L-BFGS (Liu and Nocedal 1989) ends from each guess, and after how many iterations."""
     solver = optax.lbfgs()
 
-    def one(data: PyTree, guess: Guess, start: Local) -> tuple[Array, Array]:
+    def of_case(data: PyTree, guess: Guess, start: Derivatives) -> tuple[Array, Array]:
         loss = objective.loss(data, guess)
 
         def iterate(carry: PyTree) -> PyTree:
@@ -80,18 +80,12 @@ def climb(objective: Objective, data: PyTree, guess: Guess, start: Local) -> tup
             return better & (count < MAX_ITERATIONS) & (jnp.abs(gradient).max() > _GRADIENT_TOLERANCE)
 
         zeros = jnp.zeros_like(guess.position)
-        first = (
-            jnp.asarray(0),
-            zeros,
-            start.value,
-            start.gradient,
-            solver.init(zeros),
-            jnp.isfinite(start.value),
-        )
+        is_finite = jnp.isfinite(start.value)
+        first = jnp.asarray(0), zeros, start.value, start.gradient, solver.init(zeros), is_finite
         count, offset, *_ = lax.while_loop(unfinished, iterate, first)
         return guess.position + guess.scale * offset, count
 
-    return jax.vmap(one)(data, guess, start)
+    return jax.vmap(of_case)(data, guess, start)
 
 
 def quantities(objective: Objective, data: PyTree, positions: Array) -> dict[str, Array]:

@@ -3,25 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from floraljax import engine
-from floraljax.contracts import Case, Guess, Problem, PyTree
+from floraljax.contracts import Case, Guess, Problem
 from floraljax.engine.grouping import data_size, in_batches, stacked
 from floraljax.errors import InputError, check_choice
 from floraljax.optimization import laplace
-from floraljax.results.entries import entries, summarised
+from floraljax.results.entries import entries, summarised, unpadded
 from floraljax.results.summary import describe
 
 METHODS = {"mode": "log_density", "mle": "log_likelihood"}
 MAX_DIM = 200
 DRAWS = 4000
 # In positions, where a prior is of order one, a curvature this small means an sd of 30: the end of a range.
-FLAT = 1e-3
-# The most that a Newton step may still promise to gain, in log density.
-REMAINING_GAIN = 1e-6
+FLAT_CURVATURE = 1e-3
+# A maximum has converged if a Newton step would gain less than this in log density.
+GAIN_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,7 @@ class Optimum:
         A case is `on_boundary` if a parameter is at the end of its range. It is held there, and what depends
         on it has no interval. A case that failed has none at all.
         """
-        return pd.DataFrame(
-            [row for pair in zip(self.cases, self.peaks, strict=True) for row in _rows(*pair)]
-        )
+        return pd.DataFrame(chain.from_iterable(map(_rows, self.cases, self.peaks)))
 
     def maxima(self) -> pd.DataFrame:
         """A row per case: the `log_density` or `log_likelihood` reached, and for the latter the AIC."""
@@ -100,54 +99,46 @@ def _peaks(cases: list[Case], width: int, method: str) -> list[Peak]:
     model = cases[0].model
     objective = laplace.Objective(model, method)
     data, guess = stacked(cases, width)
-    start = engine.call(laplace.measure, objective, data, guess)
-    position, iterations = engine.call(laplace.climb, objective, data, guess, start)
-    local = engine.call(laplace.measure, objective, data, Guess(position, guess.scale))
-    roots, converged, flat = zip(*map(_normal, local.gradient, local.hessian, guess.scale), strict=True)
+    start = engine.call(laplace.derivatives, objective, data, guess)
+    position, iterations = engine.call(laplace.maximize, objective, data, guess, start)
+    end = engine.call(laplace.derivatives, objective, data, Guess(position, guess.scale))
+    roots, converged, flat = zip(*map(_laplace, end.gradient, end.hessian, guess.scale), strict=True)
     noise = np.random.default_rng(0).normal(size=(DRAWS // 2, model.dim))
     centre = np.repeat(position[:, None], DRAWS, axis=1)
-    spread = np.concatenate([noise, -noise]) @ np.swapaxes(roots, 1, 2)
+    offsets = np.concatenate([noise, -noise]) @ np.swapaxes(roots, 1, 2)
     # NaN in a coordinate that is held still marks every quantity that depends on it.
-    spread = np.where(np.any(roots, axis=2)[:, None], spread, np.nan)
-    at_peak, around = (engine.call(laplace.quantities, objective, data, z) for z in (centre, centre + spread))
+    offsets = np.where(np.any(roots, axis=2)[:, None], offsets, np.nan)
+    at_peak = engine.call(laplace.quantities, objective, data, centre)
+    around = engine.call(laplace.quantities, objective, data, centre + offsets)
     return [
         Peak(
-            value=float(-local.value[i]),
+            value=float(-end.value[i]),
             iterations=int(iterations[i]),
-            converged=converged[i] and bool(np.isfinite(local.value[i])),
+            converged=converged[i] and bool(np.isfinite(end.value[i])),
             on_boundary=flat[i],
             position=position[i],
             covariance=roots[i] @ roots[i].T,
             # Averaging matters only for quantities that are drawn given the position.
-            estimates={name: values.mean(axis=0) for name, values in _own(case, i, at_peak).items()},
-            draws=_own(case, i, around),
+            estimates={v.name: unpadded(v, at_peak[v.name][i]).mean(axis=0) for v in summarised(case)},
+            draws={v.name: unpadded(v, around[v.name][i]) for v in summarised(case)},
         )
         for i, case in enumerate(cases)
     ]
 
 
-def _normal(gradient: np.ndarray, hessian: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, bool, bool]:
+def _laplace(gradient: np.ndarray, hessian: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     """A root of the inverse Hessian in positions, whether this is a maximum, and whether it is flat."""
     root = np.zeros_like(hessian)
     if not (np.isfinite(hessian).all() and np.isfinite(gradient).all()):
         return root, False, False
-    free = np.abs(np.diag(hessian)) > FLAT * np.square(scale)
+    free = np.abs(np.diag(hessian)) > FLAT_CURVATURE * np.square(scale)
     values, axes = np.linalg.eigh(hessian[np.ix_(free, free)])
     if not free.any() or values.min() <= 0:
         return root, False, not free.all()
     root[np.ix_(free, free)] = axes / np.sqrt(values)
     gain = np.square(gradient @ root).sum() / 2
-    level = np.abs(gradient / scale)[~free].max(initial=0) < FLAT
-    return np.reshape(scale, (-1, 1)) * root, bool(gain < REMAINING_GAIN and level), not free.all()
-
-
-def _own(case: Case, index: int, batch: PyTree) -> dict[str, np.ndarray]:
-    """One case's summarised variables, without their padding."""
-    return {
-        v.name: batch[v.name][(index, ..., *(slice(len(labels)) for labels in v.coords.values()))]
-        for v in case.variables
-        if v.summarised
-    }
+    is_stationary = np.abs(gradient / scale)[~free].max(initial=0) < FLAT_CURVATURE
+    return np.reshape(scale, (-1, 1)) * root, bool(gain < GAIN_TOLERANCE and is_stationary), not free.all()
 
 
 def _flags(peak: Peak) -> dict[str, bool]:

@@ -1,8 +1,7 @@
 """Rank-normalised R-hat and bulk and tail ESS (Vehtari et al. 2021), and the rule that they must meet.
 
-The values are ArviZ's. They are computed here for many series at once, because ArviZ's loop over series
-takes longer than a whole fit. Draws may be NumPy arrays or, inside a compiled program, JAX arrays: only
-ranking and lagged products differ between the two.
+The values are ArviZ's, which takes 7 times as long on a fit's draws, since it loops over series. Draws may
+be NumPy arrays or, inside a compiled program, JAX arrays: only ranks and autocovariances differ between them.
 """
 
 from collections.abc import Iterable, Mapping
@@ -23,8 +22,8 @@ RULE = (
     f"R-hat at most {MAX_RHAT}, bulk and tail effective sample sizes of at least {MIN_ESS}, and no divergence"
 )
 VALUES_AT_ONCE = 2**17
-# Well-mixed chains need so few lags that, on a processor, dot products beat a transform.
-DOTTED_LAGS = (16, 48)
+# Well-mixed chains need so few lags that, on a processor, dot products beat the FFT.
+DIRECT_LAGS = (16, 48)
 
 
 def checks(draws: Draws) -> Draws:
@@ -39,22 +38,23 @@ def named_checks(draws: Mapping[str, Draws]) -> dict[str, Draws]:
     """The `checks` of several variables, in one pass."""
     parts = [values.reshape(*values.shape[:2], -1).transpose(2, 0, 1) for values in draws.values()]
     xp, (_, chains, length) = parts[0].__array_namespace__(), parts[0].shape
-    series = xp.concatenate(parts) if parts[1:] else parts[0]
+    series = xp.concatenate(parts) if len(parts) > 1 else parts[0]
     step = max(1, VALUES_AT_ONCE // (chains * length) if xp is np else len(series))
     with np.errstate(all="ignore"):
-        found = [_checks(series[at : at + step].astype(float)) for at in range(0, len(series), step)]
+        blocks = [_checks(series[at : at + step].astype(float)) for at in range(0, len(series), step)]
     ends = np.cumsum([len(part) for part in parts])
-    split = xp.split(xp.concatenate([xp.empty((3, 0)), *found], axis=1), ends[:-1], axis=1)
+    split = xp.split(xp.concatenate([xp.empty((3, 0)), *blocks], axis=1), ends[:-1], axis=1)
     return {name: part.reshape(3, *draws[name].shape[2:]) for name, part in zip(draws, split, strict=True)}
 
 
 def meets_rule(monitored: Iterable[np.ndarray]) -> bool:
     """Whether these `checks` all pass. Constant series are excused, as long as something moved."""
-    found = np.concatenate([part.reshape(3, -1) for part in monitored], axis=1)
-    return bool(np.fmax.reduce(found[0], initial=np.nan) <= MAX_RHAT and found[1:].min() >= MIN_ESS)
+    rhat, bulk, tail = np.concatenate([part.reshape(3, -1) for part in monitored], axis=1)
+    return bool(np.fmax.reduce(rhat, initial=np.nan) <= MAX_RHAT and np.minimum(bulk, tail).min() >= MIN_ESS)
 
 
 def _checks(series: Draws) -> Draws:
+    """The `checks` of (series, chain, draw). R-hat is the larger of its bulk and folded forms."""
     xp, (count, chains, length) = series.__array_namespace__(), series.shape
     half = length // 2
     even = xp.delete(series, half, axis=2) if length % 2 else series
@@ -85,12 +85,12 @@ def _scores_by_half_rank(size: int) -> np.ndarray:
 def _normal_scores(split: Draws) -> tuple[Draws, Draws]:
     """Each series' normal scores, ties sharing their mean rank, and its values in order."""
     flat = split.reshape(len(split), -1)
-    half_ranks, ordered = (_ranked if isinstance(flat, np.ndarray) else _searched)(flat)
+    half_ranks, ordered = _ranks_by_sorting(flat) if isinstance(flat, np.ndarray) else _ranks_by_search(flat)
     table = flat.__array_namespace__().asarray(_scores_by_half_rank(flat.shape[1]))
     return table.take(half_ranks).reshape(split.shape), ordered
 
 
-def _ranked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ranks_by_sorting(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each value, the sum of the first and last places that it has in its row's order; and that order."""
     count, size = flat.shape
     offsets = np.arange(0, count * size, size)[:, None]
@@ -106,7 +106,7 @@ def _ranked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return half_ranks, ordered
 
 
-def _searched(flat: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _ranks_by_search(flat: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The same by bisection, which suits a GPU."""
     ordered, search = flat.sort(), partial(jax.numpy.searchsorted, method="scan_unrolled")
     first, past = (jax.vmap(partial(search, side=side))(ordered, flat) for side in ("left", "right"))
@@ -120,42 +120,42 @@ def _rhat(split: Draws) -> Draws:
     return xp.sqrt(means.var(-1, ddof=1) / xp.maximum(within, 0) + (length - 1) / length)
 
 
-def split_ess(split: Draws, lags: tuple[int, ...] = DOTTED_LAGS) -> Draws:
-    """Geyer's initial monotone sequence estimator, on autocorrelations pooled over chains.
+def split_ess(split: Draws, lags: tuple[int, ...] = DIRECT_LAGS) -> Draws:
+    """The ESS of split chains shaped (series, chain, draw), by Geyer's (1992) initial monotone sequence.
 
     On a processor it tries each number of `lags` before it takes them all.
     """
     xp, (count, chains, length) = split.__array_namespace__(), split.shape
-    most = max((length - 3) // 2, 0)
-    reach = min(most, lags[0] // 2 - 1) if lags and xp is np else most
+    max_pairs = max((length - 3) // 2, 0)
+    n_pairs = min(max_pairs, lags[0] // 2 - 1) if lags and xp is np else max_pairs
     means = split.mean(-1, dtype=float)
-    products = _dotted if lags and xp is np else _transformed
-    covariance = products(split, means, 2 * reach + 2) / (chains * length)
+    products = _lagged_products if lags and xp is np else _lagged_products_fft
+    covariance = products(split, means, 2 * n_pairs + 2) / (chains * length)
     total = covariance[:, 0] + means.var(-1, ddof=1)
     rho = 1 - (covariance[:, :1] * length / (length - 1) - covariance) / total[:, None]
-    rho = xp.where(np.arange(2 * reach + 2) == 0, 1, rho)
+    rho = xp.where(np.arange(2 * n_pairs + 2) == 0, 1, rho)
     pairs = rho.reshape(count, -1, 2).sum(-1)
-    monotone = xp.minimum.accumulate(pairs, axis=1)[:, :reach]
+    monotone = xp.minimum.accumulate(pairs, axis=1)[:, :n_pairs]
     rows, stop = np.arange(count), (monotone > 0).sum(1)
     last = xp.where(pairs[rows, stop] >= 0, rho[rows, 2 * stop], xp.maximum(rho[rows, 2 * stop], 0))
-    time = 2 * xp.fmax(monotone, 0).sum(1) + last - 1
+    autocorrelation_time = 2 * xp.fmax(monotone, 0).sum(1) + last - 1
     size = chains * length
-    ess = xp.where(total < 1e-25, size, size / xp.maximum(time, 1 / log10(size)))
-    if reach < most and (unfinished := stop == reach).any():
+    ess = xp.where(total < 1e-25, size, size / xp.maximum(autocorrelation_time, 1 / log10(size)))
+    if n_pairs < max_pairs and (unfinished := stop == n_pairs).any():
         ess[unfinished] = split_ess(split[unfinished], lags[1:])
     return ess
 
 
-def _dotted(split: np.ndarray, means: np.ndarray, lags: int) -> np.ndarray:
-    """Lagged products, summed over chains and draws."""
+def _lagged_products(split: np.ndarray, means: np.ndarray, lags: int) -> np.ndarray:
+    """The products of centred draws at each lag, summed over chains and draws."""
     count, chains, length = split.shape
-    spaced = np.zeros((count, chains, length + lags))
-    np.subtract(split, means[..., None], out=spaced[..., :length])
-    shifted = sliding_window_view(spaced, length, axis=-1)[:, :, :lags]
+    padded = np.zeros((count, chains, length + lags))
+    np.subtract(split, means[..., None], out=padded[..., :length])
+    shifted = sliding_window_view(padded, length, axis=-1)[:, :, :lags]
     return np.vecdot(shifted, shifted[:, :, :1]).sum(1)
 
 
-def _transformed(split: Draws, means: Draws, lags: int) -> Draws:
+def _lagged_products_fft(split: Draws, means: Draws, lags: int) -> Draws:
     """The same by Fourier transform."""
     module = fft if isinstance(split, np.ndarray) else jax.numpy.fft
     padded = fft.next_fast_len(2 * split.shape[-1], real=True)

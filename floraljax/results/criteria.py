@@ -56,7 +56,7 @@ class Scores:
 
     @property
     def unreliable(self) -> np.ndarray:
-        """The `doubtful` units that no refit has mended."""
+        """The `doubtful` units that have not been refitted."""
         return np.setdiff1d(self.doubtful, self.refits)
 
     def take(self, units: np.ndarray) -> "Scores":
@@ -81,10 +81,10 @@ class Scores:
             "dic2": (self.at_estimate, 2 * self.totals.var(ddof=1)),
             "loo": (lppd, lppd - loo),
         }
-        found: dict[str, float] = {}
+        values: dict[str, float] = {}
         for name, (fit, penalty) in fits.items():
-            found |= {name: float(-2 * (fit - penalty)), f"p_{name}": float(penalty)}
-        return found | {"loo_se": _standard_error(2 * self.loo, self.counts)}
+            values |= {name: float(-2 * (fit - penalty)), f"p_{name}": float(penalty)}
+        return values | {"loo_se": _standard_error(2 * self.loo, self.counts)}
 
 
 def score(blocks: np.ndarray | Iterable[np.ndarray], counts: np.ndarray | None = None) -> Scores:
@@ -134,21 +134,24 @@ def rank(models: Sequence[Scores], eligible: Sequence[bool] | None = None) -> di
 def stack(loo: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The weights w that maximise sum_i log sum_k w_k exp(loo_ki) (Yao, Vehtari, Simpson and Gelman 2018).
 
-    With -sum w added to the mean score, the weights sum to one unasked. That leaves w >= 0, which a
-    primal-dual interior-point iteration handles in some twenty small solves.
+    With -sum w added to the mean score, the optimal weights sum to one without a constraint. That leaves
+    w >= 0, which a primal-dual interior-point method handles in some twenty small solves. SciPy's SLSQP finds
+    the same weights, but takes twice as long, and its import would add a tenth to a fit's import time.
     """
     density, share = np.exp(loo - loo.max(axis=0)), counts / counts.sum()
     weight, slack = np.full(len(loo), 1 / len(loo)), np.ones(len(loo))
     for _ in range(100):
         ratio = density / (weight @ density)
-        slope, gap = ratio @ share - 1, weight @ slack / len(loo)
-        if gap < 1e-11 and slope.max() < 1e-9:
+        gradient, gap = ratio @ share - 1, weight @ slack / len(loo)
+        if gap < 1e-11 and gradient.max() < 1e-9:
             break
         barrier = max(0.1 * gap, 1e-12)
-        move = np.linalg.solve((ratio * share) @ ratio.T + np.diag(slack / weight), slope + barrier / weight)
-        slack_move = (barrier - slack * move) / weight - slack
-        length = 1 / max(1, -1.05 * min((move / weight).min(), (slack_move / slack).min()))
-        weight, slack = weight + length * move, slack + length * slack_move
+        step = np.linalg.solve(
+            (ratio * share) @ ratio.T + np.diag(slack / weight), gradient + barrier / weight
+        )
+        slack_step = (barrier - slack * step) / weight - slack
+        length = 1 / max(1, -1.05 * min((step / weight).min(), (slack_step / slack).min()))
+        weight, slack = weight + length * step, slack + length * slack_step
     weight[weight < 1e-6] = 0
     return weight / weight.sum()
 

@@ -1,7 +1,5 @@
 """Whether each case's draws can be trusted, in numbers and in words, and what to try if they cannot."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,9 +12,9 @@ from floraljax.results.entries import entries, entry_checks, entry_draws, monito
 from floraljax.results.heidelberger import heidelberger
 
 # Chains this far apart are in different places, and are not merely short.
-APART_RHAT = 1.1
+MULTIMODAL_RHAT = 1.1
 # The Heidelberger-Welch test fails a few sound chains by chance, so only a large share is a sign.
-LEAST_STATIONARY = 0.6
+MIN_STATIONARY = 0.6
 STUCK_ACCEPTANCE = 0.01
 NUMBERS = ["rhat", "ess_bulk", "ess_tail", "mcse", "mcse_over_sd", "stationary", "precise"]
 
@@ -32,43 +30,46 @@ def diagnose(
     """
     pairs = list(zip(cases, outcomes, strict=True))
     if detail:
-        return pd.concat([_parameters(case, outcome) for case, outcome in pairs], ignore_index=True)
-    return pd.DataFrame([_case(case, outcome, other_sampler) for case, outcome in pairs])
+        return pd.concat([_parameter_rows(case, outcome) for case, outcome in pairs], ignore_index=True)
+    return pd.DataFrame([_case_row(case, outcome, other_sampler) for case, outcome in pairs])
 
 
-def _parameters(case: Case, outcome: Outcome) -> pd.DataFrame:
+def _parameter_rows(case: Case, outcome: Outcome) -> pd.DataFrame:
     variables = summarised(case)
-    found = entries(variables)
-    labels = pd.DataFrame([{**case.label, **entry.columns} for entry in found], dtype="str")
-    flags = {"monitored": [entry.variable.monitored for entry in found], "converged": outcome.converged}
+    rows = entries(variables)
+    labels = pd.DataFrame([{**case.label, **entry.columns} for entry in rows], dtype="str")
+    flags = {"monitored": [entry.variable.monitored for entry in rows], "converged": outcome.converged}
     return labels.assign(**_numbers(variables, outcome, True), **flags)
 
 
 def _numbers(variables: list[Variable], outcome: Outcome, detail: bool) -> dict[str, np.ndarray]:
-    """The `NUMBERS` of every entry of these variables. `precise` is worked out only in `detail`."""
+    """The `NUMBERS` of every entry of these variables. `precise` is computed only for `detail`."""
     checks, series = entry_checks(outcome, variables), entry_draws(outcome, variables)
     step = max(1, VALUES_AT_ONCE // series[0].size)
-    tests = [_tests(series[at : at + step].astype(float), detail) for at in range(0, len(series), step)]
+    tests = [
+        _mcse_and_stationarity(series[at : at + step].astype(float), detail)
+        for at in range(0, len(series), step)
+    ]
     return dict(zip(NUMBERS, [*checks, *np.concatenate(tests, axis=1)], strict=True))
 
 
-def _tests(series: np.ndarray, detail: bool) -> np.ndarray:
-    """Of (parameter, chain, draw). A constant has no Monte Carlo error and nothing to test."""
-    found = np.full((4, len(series)), np.nan)
+def _mcse_and_stationarity(series: np.ndarray, detail: bool) -> np.ndarray:
+    """The last four `NUMBERS` of (entry, chain, draw). A constant has no Monte Carlo error, and no tests."""
+    numbers = np.full((4, len(series)), np.nan)
     finite = np.isfinite(series).all((1, 2))
     moved = finite & (series.min((1, 2)) < series.max((1, 2)))
-    found[:2, finite] = 0
+    numbers[:2, finite] = 0
     if moved.any():
         series, half = series[moved], series.shape[2] // 2
         sd, test = series.std((1, 2), ddof=1), heidelberger(series, widths=detail)
-        # This is ArviZ's error of the mean, without the second or two that importing ArviZ takes.
+        # This is ArviZ's MCSE of the mean, without the time that importing ArviZ takes.
         split = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
         relative = split_ess(split / sd[:, None, None]) ** -0.5
-        found[:, moved] = relative * sd, relative, test.stationary.mean(1), test.precise.mean(1)
-    return found
+        numbers[:, moved] = relative * sd, relative, test.stationary.mean(1), test.precise.mean(1)
+    return numbers
 
 
-def _case(case: Case, outcome: Outcome, other_sampler: str | None) -> dict[str, Any]:
+def _case_row(case: Case, outcome: Outcome, other_sampler: str | None) -> dict[str, Any]:
     variables = monitored(case)
     names = [entry.name for entry in entries(variables)]
     numbers = _numbers(variables, outcome, False)
@@ -85,18 +86,18 @@ def _case(case: Case, outcome: Outcome, other_sampler: str | None) -> dict[str, 
         "draws": draws,
     }
     if outcome.converged:
-        verdict, advice = _approval(row), []
+        verdict, advice = _converged_verdict(row), []
     else:
-        findings = [*_faults(outcome, row), *_shortfalls(row, numbers, names)]
+        findings = [*_sampler_problems(outcome, row), *_mixing_problems(row, numbers, names)]
         verdict = f"Not converged: {'; '.join(finding for finding, _ in findings)}."
         advice = [remedy for _, remedy in findings if remedy][:2]
         if other_sampler:
             advice.append(f"Or try sampler={other_sampler!r}, the default for this model.")
-    words = {"converged": outcome.converged, "verdict": verdict, "advice": " ".join(dict.fromkeys(advice))}
-    return {**case.label, **words, **row}
+    text = {"converged": outcome.converged, "verdict": verdict, "advice": " ".join(dict.fromkeys(advice))}
+    return {**case.label, **text, **row}
 
 
-def _approval(row: dict[str, Any]) -> str:
+def _converged_verdict(row: dict[str, Any]) -> str:
     return (
         f"Converged: the chains agree (R-hat at most {row['rhat']:.3f}), every parameter has at least "
         f"{int(min(row['ess_bulk'], row['ess_tail'])):,} effective draws, and Monte Carlo error is at most "
@@ -104,7 +105,7 @@ def _approval(row: dict[str, Any]) -> str:
     )
 
 
-def _faults(outcome: Outcome, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _sampler_problems(outcome: Outcome, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """What is wrong with the sampler's steps, each with its remedy."""
     stuck = int((outcome.stats["acceptance"].mean(axis=1) < STUCK_ACCEPTANCE).sum())
     if stuck or np.isnan(row["rhat"]):
@@ -122,7 +123,7 @@ def _faults(outcome: Outcome, row: dict[str, Any]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _shortfalls(
+def _mixing_problems(
     row: dict[str, Any], numbers: dict[str, np.ndarray], names: list[str]
 ) -> Iterator[tuple[str, str]]:
     """What is wrong with the draws, each with its remedy."""
@@ -133,7 +134,7 @@ def _shortfalls(
             "Narrow its prior, which reaches values too extreme to compute with.",
         )
         return
-    if row["stationary"] < LEAST_STATIONARY:
+    if row["stationary"] < MIN_STATIONARY:
         yield (
             f"{names[np.nanargmin(numbers['stationary'])]} is still drifting in "
             f"{1 - row['stationary']:.0%} of the chains (Heidelberger-Welch test)",
@@ -143,11 +144,13 @@ def _shortfalls(
     factor = 1.5 * np.fmax(MIN_ESS / ess.min(), (row["rhat"] - 1) / (MAX_RHAT - 1))
     longer = f"Run longer: max_draws={row['draws'] * 2 ** int(np.clip(np.ceil(np.log2(factor)), 1, 5))}."
     if row["rhat"] > MAX_RHAT:
-        apart = " If they still disagree, look at the traces: the posterior may have several modes."
+        remedy = longer
+        if row["rhat"] > MULTIMODAL_RHAT:
+            remedy += " If they still disagree, look at the traces: the posterior may have several modes."
         yield (
             f"the chains disagree on {names[np.nanargmax(numbers['rhat'])]} "
             f"(R-hat {np.ceil(1000 * row['rhat']) / 1000:.3f}, above {MAX_RHAT})",
-            longer + (apart if row["rhat"] > APART_RHAT else ""),
+            remedy,
         )
     if ess.min() < MIN_ESS:
         yield (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,12 @@ def entries(variables: Iterable[Variable]) -> list[Entry]:
         for variable in variables
         for labels in product(*variable.coords.values())
     ]
+
+
+def unpadded(variable: Variable, values: np.ndarray) -> np.ndarray:
+    """An array whose last axes are the variable's, without the padding past their labels."""
+    labelled: Any = (..., *(slice(len(labels)) for labels in variable.coords.values()))
+    return np.ascontiguousarray(values[labelled])
 
 
 def entry_draws(outcome: Outcome, variables: Iterable[Variable]) -> np.ndarray:

@@ -73,12 +73,12 @@ class Fit[P: Problem]:
 
     @property
     def remarks(self) -> list[str]:
-        """The notes that keep the books: what was read, summed or assumed."""
+        """The notes that say what was read, summed or assumed."""
         return []
 
     @property
     def cautions(self) -> list[str]:
-        """Every reason to doubt the results, the gravest first."""
+        """Every reason to doubt the results, the most serious first."""
         return [*self.sampling_notes, *self.doubts, *self.failed_checks]
 
     @property
@@ -95,9 +95,9 @@ class Fit[P: Problem]:
                 f"NOT CONVERGED: {listing(names)}. Do not use those results; the diagnosis says what to try."
             )
         if names := self.used_fallback:
-            first, second = self.settings["sampler"], self.settings["spare"]
+            sampler, fallback = self.settings["sampler"], self.settings["spare"]
             notes.append(
-                f"The draws of {listing(names)} are from the {second} sampler, as {first} did not converge."
+                f"The draws of {listing(names)} are from the {fallback} sampler, as {sampler} did not converge."
             )
         return notes
 
@@ -108,9 +108,9 @@ class Fit[P: Problem]:
     def sel(self, **label: str | Sequence[str]) -> Self:
         """The cases with these labels, as in `sel(region="north", model=["linear", "quadratic"])`."""
         chosen: Sequence[int] = range(len(self))
-        for key, given in label.items():
+        for key, values in label.items():
             check_choice("label", key, self.cases[0].label)
-            wanted = [str(value) for value in np.atleast_1d(np.array(given, object))]
+            wanted = [str(value) for value in np.atleast_1d(np.array(values, object))]
             present = dict.fromkeys(self.cases[index].label[key] for index in chosen)
             for value in wanted or [""]:
                 check_choice(key, value, present)
@@ -193,14 +193,14 @@ class Fit[P: Problem]:
         index = {"chain": np.arange(chains), "draw": np.arange(length)}
         coords: dict[str, list[str]] = {}
         posterior = {}
-        for v in case.variables:
-            # A variable that has only some of an axis's labels gets an axis of its own.
-            axes = [
-                a if coords.setdefault(a, list(c)) == list(c) else f"{v.name}_{a}"
-                for a, c in v.coords.items()
-            ]
-            coords |= dict(zip(axes, map(list, v.coords.values()), strict=True))
-            posterior[v.name] = (*index, *axes), outcome.draws[v.name]
+        for variable in case.variables:
+            axes = []
+            for axis, labels in variable.coords.items():
+                # A variable that has only some of an axis's labels gets an axis of its own.
+                is_shared = coords.setdefault(axis, list(labels)) == list(labels)
+                axes.append(axis if is_shared else f"{variable.name}_{axis}")
+                coords[axes[-1]] = list(labels)
+            posterior[variable.name] = (*index, *axes), outcome.draws[variable.name]
         stats = {"acceptance_rate": outcome.stats["acceptance"], "diverging": outcome.stats["diverging"]}
         attrs = {**case.label, "converged": int(outcome.converged), "inference_library": "floraljax"}
         groups = {
@@ -217,11 +217,11 @@ class Fit[P: Problem]:
 
     @cached_property
     def _comparison(self) -> pd.DataFrame:
-        every, rows = self.scores(), {}
+        all_scores, rows = self.scores(), {}
         for rivals in self.rival_groups():
-            ranking = rank([every[index] for index in rivals], self._eligible(rivals))
+            ranking = rank([all_scores[index] for index in rivals], self._eligible(rivals))
             for place, index in enumerate(rivals):
-                scores = every[index]
+                scores = all_scores[index]
                 rows[index] = {
                     **self.cases[index].label,
                     **scores.criteria(),

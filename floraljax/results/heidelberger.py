@@ -49,8 +49,8 @@ def heidelberger(
         start[done], mean[done] = dropped, kept.mean(axis=1)
         if widths and len(done):
             halfwidth[done] = 1.96 * np.sqrt(spectrum_at_zero(kept) / (length - dropped))
-    found = pvalue > level, start, pvalue, halfwidth <= tolerance * np.abs(mean), mean, halfwidth
-    return Heidelberger(*(values.reshape(chains.shape[:-1]) for values in found))
+    fields = pvalue > level, start, pvalue, halfwidth <= tolerance * np.abs(mean), mean, halfwidth
+    return Heidelberger(*(values.reshape(chains.shape[:-1]) for values in fields))
 
 
 def cramer_von_mises(statistic: np.ndarray) -> np.ndarray:
@@ -63,26 +63,26 @@ def cramer_von_mises(statistic: np.ndarray) -> np.ndarray:
 
 
 def spectrum_at_zero(rows: np.ndarray) -> np.ndarray:
-    """Of the autoregression that AIC picks for each row: innovation variance over (1 - sum phi)^2.
+    """Each row's spectral density at zero, sigma^2 / (1 - sum phi)^2, from the autoregression that AIC picks.
 
     The Levinson-Durbin recursion solves the Yule-Walker equations of every order in turn.
     """
     count, length = rows.shape
-    most = min(length - 2, int(10 * np.log10(length)))
-    padded = fft.next_fast_len(length + most, real=True)
+    max_order = min(length - 2, int(10 * np.log10(length)))
+    padded = fft.next_fast_len(length + max_order, real=True)
     # Subtracting a draw first leaves a constant row exactly zero.
     shifted = rows - rows[:, :1]
     power = np.abs(fft.rfft(shifted - shifted.mean(axis=1, keepdims=True), padded)) ** 2
-    covariance = fft.irfft(power, padded)[:, : most + 1].T / length
+    covariance = fft.irfft(power, padded)[:, : max_order + 1].T / length
     phi = np.zeros((0, count))
     variances, sums = [covariance[0]], [np.zeros(count)]
     with np.errstate(all="ignore"):
-        for order in range(1, most + 1):
+        for order in range(1, max_order + 1):
             partial = (covariance[order] - (phi * covariance[order - 1 : 0 : -1]).sum(axis=0)) / variances[-1]
             phi = np.concatenate([phi - partial * phi[::-1], partial[None]])
             variances.append(variances[-1] * (1 - partial**2))
             sums.append(phi.sum(axis=0))
-        orders = np.arange(most + 1)[:, None]
+        orders = np.arange(max_order + 1)[:, None]
         aic = np.nan_to_num(length * np.log(variances) + 2 * orders, nan=np.inf)
         spectra = np.array(variances) * length / (length - orders - 1) / (1 - np.array(sums)) ** 2
     return spectra[aic.argmin(axis=0), np.arange(count)]

@@ -53,7 +53,7 @@ def format_version(file: h5py.File) -> int:
 def variables(file: h5py.File) -> dict[str, np.ndarray]:
     """All the arrays, once they have passed their checksums. netCDF's dimensions are left out."""
     datasets = {name: file[name] for name in file}
-    return {name: _checked(one) for name, one in datasets.items() if not h5py.h5ds.is_scale(one.id)}
+    return {name: _checked(data) for name, data in datasets.items() if not h5py.h5ds.is_scale(data.id)}
 
 
 def _checked(dataset: h5py.Dataset) -> np.ndarray:
@@ -66,8 +66,8 @@ def _checked(dataset: h5py.Dataset) -> np.ndarray:
     dataset.id.chunk_iter(chunks.append)
     size = length * dataset.dtype.itemsize + _CHECKSUM_BYTES
     starts = range(0, len(dataset), length)
-    found = [(chunk.chunk_offset, chunk.size, chunk.filter_mask) for chunk in chunks]
-    if found != [((start,), size, 0) for start in starts]:
+    index = [(chunk.chunk_offset, chunk.size, chunk.filter_mask) for chunk in chunks]
+    if index != [((start,), size, 0) for start in starts]:
         raise ValueError(f"the index of {dataset.name} is damaged")
     for start in starts:
         dataset.id.read_direct_chunk((start,))  # Fails if a search of the index misses the chunk.

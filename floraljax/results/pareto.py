@@ -1,7 +1,7 @@
 """Leave-one-out scores by Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024).
 
-The values are ArviZ's. They are computed here for all units at once, because ArviZ's loop over units takes
-longer than a whole fit. Arrays are (units, draws).
+The values are ArviZ's, which takes 3 to 8 times as long, since it loops over units, and whose import would
+add nearly half to a fit's import time. Arrays are (units, draws).
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ def reliable_k(draws: int) -> float:
 
 
 def log_mean_exp(values: np.ndarray) -> np.ndarray:
+    """Over the last axis. SciPy's `logsumexp` takes twice as long."""
     top = np.nan_to_num(values.max(axis=-1, keepdims=True), neginf=0)
     return top[..., 0] + np.log(np.exp(values - top).mean(axis=-1))
 
@@ -33,9 +34,9 @@ def leave_one_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     log_weight.partition(draws - size - 1, axis=1)
     body, raw = np.exp(log_weight[:, :-size]), np.sort(log_weight[:, -size:], axis=1)
     smoothed, k = _smooth(np.exp(raw), body[:, -1:])
-    gain = np.where(np.isfinite(k)[:, None], np.log(smoothed) - raw, 0)
-    numerator = np.logaddexp(np.log(draws - size), log_mean_exp(gain) + np.log(size))
-    loo = lowest + numerator - np.log(body.sum(axis=1) + np.exp(raw + gain).sum(axis=1))
+    log_change = np.where(np.isfinite(k)[:, None], np.log(smoothed) - raw, 0)
+    numerator = np.logaddexp(np.log(draws - size), log_mean_exp(log_change) + np.log(size))
+    loo = lowest + numerator - np.log(body.sum(axis=1) + np.exp(raw + log_change).sum(axis=1))
     # Equal weights, as of a unit that the parameters do not touch, have no tail to fit and need none.
     return loo, np.where(log_weight[:, -size - 1] > -1e-9, 0, k)
 
@@ -50,7 +51,7 @@ def _smooth(tail: np.ndarray, cutoff: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _fit(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Shape and scale by the posterior mean of Zhang and Stephens (2009), with k drawn towards 0.5."""
+    """Shape and scale by the posterior mean of Zhang and Stephens (2009), with k shrunk towards 0.5."""
     size = excess.shape[1]
     nodes = 30 + int(size**0.5)
     quartile = excess[:, int(size / 4 - 0.5), None]

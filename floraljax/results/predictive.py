@@ -19,11 +19,12 @@ def predictive_p_value(observed: float, simulated: np.ndarray) -> float:
 def failed(p_values: np.ndarray) -> np.ndarray:
     """Which of a survey's checks fail, by the rule of Benjamini and Hochberg (1995).
 
-    If the model is sound, the chance that any does is at most `FALSE_ALARMS`.
+    If the model is sound, the chance that any does is at most `FALSE_ALARMS`. SciPy has this rule too, but
+    importing `scipy.stats` would add two fifths to a fit's import time.
     """
     ordered = np.sort(p_values)
-    passing_bar = ordered <= FALSE_ALARMS * np.arange(1, len(ordered) + 1) / len(ordered)
-    return p_values <= ordered[passing_bar].max(initial=-1)
+    significant = ordered <= FALSE_ALARMS * np.arange(1, len(ordered) + 1) / len(ordered)
+    return p_values <= ordered[significant].max(initial=-1)
 
 
 def _upper_tail(observed: float, simulated: np.ndarray) -> float:

@@ -26,7 +26,7 @@ SECTIONS = ("draws", "stats", "checks")
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredFit:
     """What a file holds, before its problem is rebuilt."""
 
     kind: str
@@ -44,7 +44,7 @@ def write(
     outcomes: Sequence[Outcome],
     settings: Mapping[str, Any],
 ) -> None:
-    """An earlier fit at `path` is replaced, and no other file."""
+    """Save a fit. It replaces an earlier fit at `path`, but no other kind of file."""
     path = checked_path("The file to save to", path)
     if path.exists() and not _is_fit(path):
         raise InputError(f"{path} exists, and is not a saved fit. Choose another name, such as fit.nc.")
@@ -64,7 +64,7 @@ def write(
     netcdf.write(path, FORMAT_VERSION, _variables(arrays, manifest))
 
 
-def read(path: str | os.PathLike[str]) -> Stored:
+def read(path: str | os.PathLike[str]) -> StoredFit:
     path = checked_path("The fit to load", path)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the fit.nc that a fit wrote.")
@@ -82,7 +82,7 @@ def read(path: str | os.PathLike[str]) -> Stored:
     )
 
 
-def _unpack(arrays: Mapping[str, np.ndarray]) -> Stored:
+def _unpack(arrays: Mapping[str, np.ndarray]) -> StoredFit:
     manifest = json.loads(arrays["manifest"].tobytes())
     if any(zlib.crc32(arrays[name].data) != stated for name, stated in manifest.get("crc32", {}).items()):
         raise ValueError("a variable fails its checksum")
@@ -92,7 +92,7 @@ def _unpack(arrays: Mapping[str, np.ndarray]) -> Stored:
     }
     labels = [case["label"] for case in manifest["cases"]]
     outcomes = [_get_outcome(arrays, case) for case in manifest["cases"]]
-    return Stored(manifest["kind"], tables, manifest["problem"], manifest["settings"], labels, outcomes)
+    return StoredFit(manifest["kind"], tables, manifest["problem"], manifest["settings"], labels, outcomes)
 
 
 def _is_fit(path: Path) -> bool:
@@ -137,11 +137,12 @@ def _get(arrays: Mapping[str, np.ndarray], place: Sequence[Any]) -> np.ndarray:
 
 def _put_case(arrays: _Arrays, case: Case, outcome: Outcome) -> dict[str, Any]:
     entry = {"label": dict(case.label), "warmup": outcome.warmup, "converged": outcome.converged}
-    entry |= {"spared": True} if outcome.used_fallback else {}
+    if outcome.used_fallback:
+        entry["spared"] = True
     entry["coords"] = {axis: list(labels) for v in case.variables for axis, labels in v.coords.items()}
     for section in SECTIONS:
-        held = getattr(outcome, section).items()
-        entry[section] = {name: arrays.put(_variable(section, name), values) for name, values in held}
+        named = getattr(outcome, section).items()
+        entry[section] = {name: arrays.put(_variable(section, name), values) for name, values in named}
     return entry
 
 

@@ -13,7 +13,10 @@ CHECKS = ["rhat", "ess_bulk", "ess_tail"]
 
 
 def describe(draws: np.ndarray) -> np.ndarray:
-    """The `STATISTICS` of draws shaped (draw, ...), as (5, ...). Intervals hold 95%, with equal tails."""
+    """The `STATISTICS` of draws shaped (draw, ...), as (5, ...). Intervals hold 95%, with equal tails.
+
+    The quantiles are those of `np.quantile`, which takes twice as long.
+    """
     ordered = np.moveaxis(draws, 0, -1).astype(float, order="C")
     ordered.sort()
     at = np.array([0.5, 0.025, 0.975]) * (len(draws) - 1)

@@ -1,6 +1,6 @@
 """The samplers, by name. Each is imported on first use, so listing them does not import JAX.
 
-A new sampler is one file, meeting `contracts.Sampler`, and one line here.
+A new sampler is one file, with a subclass of `contracts.Sampler`, and one line here.
 """
 
 from pkgutil import resolve_name
@@ -17,7 +17,7 @@ SAMPLERS = {
     "mala": ("mala:MALA", "the Metropolis-adjusted Langevin algorithm"),
     "numpyro-nuts": ("numpyro_nuts:NumPyroNUTS", "the No-U-Turn sampler of NumPyro"),
 }
-# Slow, but it finds its way down funnels, where the default sampler's chains stick.
+# Slow, but it mixes in funnel-shaped posteriors, where the chains of `metropolis` stick.
 FALLBACK = "componentwise"
 
 

@@ -5,6 +5,7 @@ own, and its step size is tuned until the chains' mean acceptance is `target`. I
 invariant: unadjusted kernels, and those that return weighted draws, give wrong posteriors here.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,11 +16,11 @@ from jax import Array
 
 from floraljax.contracts import Clock, LogDensity, Plan, PyTree
 from floraljax.errors import InputError
-from floraljax.samplers.frame import DENSE_LIMIT
-from floraljax.samplers.pooled import Move, Point, Pooled, jittered
+from floraljax.samplers.metric import DENSE_LIMIT
+from floraljax.samplers.pooled import Point, PooledSampler, Transition, jittered
 
 
-class Chain(NamedTuple):
+class KernelState(NamedTuple):
     """A position, and whatever else the kernel keeps."""
 
     position: Array
@@ -27,7 +28,7 @@ class Chain(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Adapter(Pooled):
+class Adapter(PooledSampler):
     """A kernel of which we know only how to start it and how to step it."""
 
     build: Callable[..., Any] = field(hash=False)
@@ -41,29 +42,37 @@ class Adapter(Pooled):
                 f"not a {type(self.build).__name__} that is built already."
             )
 
-    def start(self, key: Array, density: LogDensity, position: Array) -> PyTree:
-        raise NotImplementedError
+    @abstractmethod
+    def init_chain(self, key: Array, density: LogDensity, position: Array) -> PyTree:
+        """The kernel's state for one chain at `position`."""
 
-    def step(self, key: Array, density: LogDensity, chain: Chain, step_size: Array) -> Move:
-        raise NotImplementedError
+    @abstractmethod
+    def step_chain(self, key: Array, density: LogDensity, chain: KernelState, step_size: Array) -> Transition:
+        """One step of one chain."""
 
     def plan(self, dim: int) -> Plan:
         if dim <= DENSE_LIMIT:
             return Plan(chains=16, window=50, warmup=500, draws=500, max_draws=16000)
         return Plan(chains=4, window=50, warmup=1000, draws=1000, max_draws=16000)
 
-    def enter(self, key: Array, density: LogDensity, points: Point, previous: Chain | None) -> Chain:
+    def init_kernel(
+        self, key: Array, density: LogDensity, points: Point, previous: KernelState | None
+    ) -> KernelState:
         keys = jax.random.split(key, len(points.position))
-        states = jax.vmap(lambda key, position: self.start(key, density, position))(keys, points.position)
-        return Chain(points.position, states)
+        states = jax.vmap(lambda key, position: self.init_chain(key, density, position))(
+            keys, points.position
+        )
+        return KernelState(points.position, states)
 
-    def points(self, chains: Chain) -> Point:
+    def points(self, chains: KernelState) -> Point:
         return Point(chains.position)
 
-    def move(self, key: Array, density: LogDensity, chains: Chain, step_size: Array, clock: Clock) -> Move:
+    def step(
+        self, key: Array, density: LogDensity, chains: KernelState, step_size: Array, clock: Clock
+    ) -> Transition:
         keys = jax.random.split(key, len(chains.position) + 1)
         size = jittered(keys[0], step_size)
-        return jax.vmap(lambda key, chain: self.step(key, density, chain, size))(keys[1:], chains)
+        return jax.vmap(lambda key, chain: self.step_chain(key, density, chain, size))(keys[1:], chains)
 
 
 @dataclass(frozen=True)
@@ -73,12 +82,12 @@ class BlackJAXKernel(Adapter):
     `BlackJAXKernel(blackjax.barker)`, or `BlackJAXKernel(lambda f, step, _: blackjax.mala(f, step))`.
     """
 
-    def start(self, key: Array, density: LogDensity, position: Array) -> PyTree:
+    def init_chain(self, key: Array, density: LogDensity, position: Array) -> PyTree:
         return self.build(density, 1.0, jnp.ones_like(position)).init(position, key)
 
-    def step(self, key: Array, density: LogDensity, chain: Chain, step_size: Array) -> Move:
+    def step_chain(self, key: Array, density: LogDensity, chain: KernelState, step_size: Array) -> Transition:
         state, info = self.build(density, step_size, jnp.ones_like(chain.position)).step(key, chain.state)
-        return _outcome(chain, Chain(state.position, state), info, "acceptance_rate", "is_divergent")
+        return _transition(chain, KernelState(state.position, state), info, "acceptance_rate", "is_divergent")
 
 
 @dataclass(frozen=True)
@@ -88,22 +97,23 @@ class NumPyroKernel(Adapter):
     `NumPyroKernel(BarkerMH)`, or `NumPyroKernel(functools.partial(NUTS, max_tree_depth=6), target=0.9)`.
     """
 
-    def start(self, key: Array, density: LogDensity, position: Array) -> PyTree:
+    def init_chain(self, key: Array, density: LogDensity, position: Array) -> PyTree:
         return self.build(potential_fn=lambda z: -density(z)).init(key, 0, position, (), {})
 
-    def step(self, key: Array, density: LogDensity, chain: Chain, step_size: Array) -> Move:
+    def step_chain(self, key: Array, density: LogDensity, chain: KernelState, step_size: Array) -> Transition:
         kernel, state = self.build(potential_fn=lambda z: -density(z)), chain.state
         # `init` prepares a NumPyro kernel to `sample`. Its result is unused, so it compiles to nothing.
         kernel.init(key, 0, chain.position, (), {})
         if hasattr(getattr(state, "adapt_state", None), "step_size"):
             state = state._replace(adapt_state=state.adapt_state._replace(step_size=step_size))
         state = kernel.sample(state, (), {})
-        return _outcome(
-            chain, Chain(getattr(state, kernel.sample_field), state), state, "accept_prob", "diverging"
-        )
+        after = KernelState(getattr(state, kernel.sample_field), state)
+        return _transition(chain, after, state, "accept_prob", "diverging")
 
 
-def _outcome(before: Chain, after: Chain, report: Any, acceptance: str, diverging: str) -> Move:
-    """A step's result. For a kernel that reports no acceptance rate, moving counts as accepting."""
+def _transition(
+    before: KernelState, after: KernelState, info: Any, acceptance: str, diverging: str
+) -> Transition:
+    """A step's result, from the named fields of `info`. Without an acceptance rate, a move counts as 1."""
     moved = (after.position != before.position).any()
-    return Move(after, getattr(report, acceptance, moved), jnp.asarray(getattr(report, diverging, False)))
+    return Transition(after, getattr(info, acceptance, moved), jnp.asarray(getattr(info, diverging, False)))

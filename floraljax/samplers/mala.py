@@ -9,13 +9,13 @@ from blackjax.mcmc.mala import MALAState
 from jax import Array
 
 from floraljax.contracts import Clock, LogDensity, Plan
-from floraljax.samplers.frame import DENSE_LIMIT
-from floraljax.samplers.pooled import Move, Point, Pooled, jittered
+from floraljax.samplers.metric import DENSE_LIMIT
+from floraljax.samplers.pooled import Point, PooledSampler, Transition, jittered
 
 
 @dataclass(frozen=True)
-class MALA(Pooled):
-    """Propose z + (e^2 / 2) grad log p(z) + e noise: one gradient a draw.
+class MALA(PooledSampler):
+    """Propose z + (e^2 / 2) grad log p(z) + e N(0, I), for a step size e. A draw costs one gradient.
 
     For a normal posterior the best acceptance is 0.574 (Roberts and Rosenthal 1998). At that rate chains
     stick in a steep tail, so `target` is higher.
@@ -28,11 +28,13 @@ class MALA(Pooled):
             return Plan(chains=16, window=50, warmup=300, draws=2000, max_draws=32000)
         return Plan(chains=4, window=200, warmup=4000, draws=8000, max_draws=32000)
 
-    def move(self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock) -> Move:
+    def step(
+        self, key: Array, density: LogDensity, chains: Point, step_size: Array, clock: Clock
+    ) -> Transition:
         kernel = blackjax.mala.build_kernel()
         jitter_key, key = jax.random.split(key)
         size = jittered(jitter_key, step_size)
         state, info = jax.vmap(lambda key, point: kernel(key, MALAState(*point), density, size**2 / 2))(
             jax.random.split(key, len(chains.position)), chains
         )
-        return Move(Point(*state), info.acceptance_rate, jnp.zeros_like(info.is_accepted))
+        return Transition(Point(*state), info.acceptance_rate, jnp.zeros_like(info.is_accepted))

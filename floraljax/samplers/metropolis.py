@@ -1,9 +1,10 @@
-"""Adaptive Metropolis with pooled adaptation: the default sampler, which needs no gradient.
+"""Adaptive Metropolis-Hastings with a transport map: a sampler that needs no gradient.
 
-All chains share one `Transport`, refitted after each early window from everything that they proposed. On the
-scale where it makes the posterior nearly normal, they mix independence moves, which forget the past in one
-step, with random-walk moves, which leave the places that the map fits badly. Arrays have the chains on
-their last axis, where XLA vectorises.
+All chains share one `Transport`, a map from a standard normal to roughly the posterior (compare Parno and
+Marzouk 2018). It is refitted after each early window of warm-up, from every point proposed. On the map's
+normal scale the chains mix two proposals: an independence sampler, whose accepted draws forget the past, and
+a random walk, which leaves the places that the map fits badly. Arrays have the chains on their last axis,
+where XLA vectorises.
 """
 
 from dataclasses import dataclass
@@ -15,19 +16,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.contracts import Clock, Funnel, Guess, LogDensity, Plan, PyTree, Trace
+from floraljax.contracts import Clock, Funnel, Guess, LogDensity, Plan, PyTree, Sampler, Trace
 from floraljax.errors import InputError
-from floraljax.samplers.straighten import pinched, straightened, to_positions
+from floraljax.samplers.reparameterize import from_linear, from_noncentred, linearize_guess
 from floraljax.samplers.transport import Transport, points_needed, refit
 from floraljax.special.logspace import materialize
 
 MAX_DIM = 64
 CHAINS = 16
-# The spread of the points that the map is fitted to.
-SURVEY_SCALE = 1.25
+# The sd of the points that the map is fitted to.
+FITTING_SD = 1.25
 
 
-class Chains(NamedTuple):
+class ChainStates(NamedTuple):
     """Each chain's point on the map's normal scale, its log density there, and its position."""
 
     point: Array
@@ -35,41 +36,43 @@ class Chains(NamedTuple):
     position: Array
 
     @classmethod
-    def nowhere(cls, dim: int, count: int) -> "Chains":
-        """At a density of zero, from which a chain takes the first point proposed."""
+    def unstarted(cls, dim: int, count: int) -> "ChainStates":
+        """Chains at a density of zero, which accept the first point proposed."""
         return cls(jnp.zeros((dim, count)), jnp.full(count, -jnp.inf), jnp.zeros((dim, count)))
 
 
-class Window(NamedTuple):
-    """What a window proposed and how that fared, for `adapt` to learn from."""
+class Proposals(NamedTuple):
+    """A window's proposals, with their log densities and acceptance probabilities, for `adapt`."""
 
-    walks: Array
-    jump: Array
+    is_walk: Array
+    offset: Array
     log_density: Array
     acceptance: Array
 
 
-class State(NamedTuple):
-    """The chains, then what they share. `misfit` is the share of independence moves that were refused."""
+class MetropolisState(NamedTuple):
+    """The chains, then what they share. `rejection_rate` is that of the independence proposals."""
 
-    chains: Chains
+    chains: ChainStates
     transport: Transport
-    knee: Array | None
+    softness: Array | None
     funnel: Funnel | None
-    misfit: Array
+    rejection_rate: Array
     walk_scale: Array
 
 
-class Moves(NamedTuple):
-    """A window's random numbers. A chain proposes `jump`, added to its point if it `walks`."""
+class RandomInputs(NamedTuple):
+    """A window's random numbers. A chain proposes `offset`, which is added to its point if `is_walk`."""
 
-    walks: Array
-    jump: Array
+    is_walk: Array
+    offset: Array
     log_uniform: Array
 
 
 @dataclass(frozen=True)
-class Metropolis:
+class Metropolis(Sampler):
+    """The more independence proposals are rejected, the heavier their tails and the more the chains walk."""
+
     def plan(self, dim: int) -> Plan:
         if dim > MAX_DIM:
             raise InputError(f"metropolis serves up to {MAX_DIM} parameters, and this has {dim}. Use nuts.")
@@ -77,83 +80,90 @@ class Metropolis:
         warmup = window * (5 + dim // 8)
         return Plan(CHAINS, window, warmup, draws=512, max_draws=16384)
 
-    def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> State:
-        position, scale, knee = straightened(guess)
-        transport = Transport.around(position, scale, guess.order)
-        nowhere = Chains.nowhere(len(position), chains)
-        return State(nowhere, transport, knee, guess.funnel, jnp.full((), 0.35), jnp.ones(()))
+    def init(self, key: Array, log_density: LogDensity, guess: Guess, chains: int) -> MetropolisState:
+        position, scale, softness = linearize_guess(guess)
+        transport = Transport.from_guess(position, scale, guess.order)
+        unstarted = ChainStates.unstarted(len(position), chains)
+        return MetropolisState(unstarted, transport, softness, guess.funnel, jnp.full((), 0.35), jnp.ones(()))
 
     def advance(
-        self, key: Array, log_density: LogDensity, state: State, clock: Clock, window: int
-    ) -> tuple[State, Trace]:
-        tail_share = jnp.clip(state.misfit, 0.15, 0.6)
-        moves = _moves(key, state, window, _surveying(clock, window), tail_share)
+        self, key: Array, log_density: LogDensity, state: MetropolisState, clock: Clock, window: int
+    ) -> tuple[MetropolisState, Trace]:
+        tail_share = jnp.clip(state.rejection_rate, 0.15, 0.6)
+        inputs = _random_inputs(key, state, window, _fits_map(clock, window), tail_share)
 
-        def step(chains: Chains, move: Moves) -> tuple[Chains, PyTree]:
-            point = move.walks * chains.point + move.jump
+        def step(chains: ChainStates, random: RandomInputs) -> tuple[ChainStates, PyTree]:
+            point = random.is_walk * chains.point + random.offset
             image, log_jacobian = state.transport(point)
-            position, log_straightening = to_positions(image, state.knee)
-            position, log_pinching = pinched(position, state.funnel)
+            position, log_linear = from_linear(image, state.softness)
+            position, log_funnel = from_noncentred(position, state.funnel)
             proposed = jax.vmap(log_density, 1)(materialize(position))
-            proposed += log_jacobian + log_straightening + log_pinching
+            proposed += log_jacobian + log_linear + log_funnel
             proposed = jnp.where(proposed < jnp.inf, proposed, -jnp.inf)
-            back, forth = _log_proposal(jnp.stack([chains.point, point]), tail_share)
-            log_ratio = proposed - chains.log_density + jnp.where(move.walks, 0, back - forth)
-            chosen = partial(jnp.where, move.log_uniform < log_ratio)
-            chains = jax.tree.map(chosen, Chains(point, proposed, position), chains)
+            log_q_current, log_q_proposed = _log_proposal(jnp.stack([chains.point, point]), tail_share)
+            log_ratio = proposed - chains.log_density
+            log_ratio += jnp.where(random.is_walk, 0, log_q_current - log_q_proposed)
+            select = partial(jnp.where, random.log_uniform < log_ratio)
+            chains = jax.tree.map(select, ChainStates(point, proposed, position), chains)
             return chains, (chains.position, proposed, log_ratio)
 
-        chains, history = lax.scan(step, state.chains, moves)
-        positions, proposed, log_ratio = history
+        chains, (positions, proposed, log_ratio) = lax.scan(step, state.chains, inputs)
         acceptance = jnp.where(log_ratio > -jnp.inf, jnp.exp(jnp.minimum(log_ratio, 0)), 0)
-        lesson = Window(moves.walks, moves.jump, proposed, acceptance)
-        trace = Trace(positions.swapaxes(1, 2), acceptance, jnp.zeros(acceptance.shape, bool), lesson)
+        stats = Proposals(inputs.is_walk, inputs.offset, proposed, acceptance)
+        trace = Trace(positions.swapaxes(1, 2), acceptance, jnp.zeros(acceptance.shape, bool), stats)
         return state._replace(chains=chains), trace
 
-    def adapt(self, state: State, last: Window, clock: Clock) -> State:
-        window = len(last.walks)
+    def adapt(self, state: MetropolisState, adaptation_stats: Proposals, clock: Clock) -> MetropolisState:
+        is_walk, offset, log_density, acceptance = adaptation_stats
+        window = len(is_walk)
         return lax.cond(
-            _surveying(clock, window),
-            lambda: _refitted(state, last.jump, last.log_density, clock.step // window),
-            lambda: _tuned(state, last.walks, last.acceptance),
+            _fits_map(clock, window),
+            lambda: _refit_map(state, offset, log_density, clock.step // window),
+            lambda: _tune_proposals(state, is_walk, acceptance),
         )
 
 
-def _surveying(clock: Clock, window: int) -> Array:
-    """Whether a window serves a refit. The last fifth of warm-up, a window at least, does not."""
+def _fits_map(clock: Clock, window: int) -> Array:
+    """Whether the map is refitted after this window. It is fixed in the last fifth, a window at least."""
     return clock.step + window <= clock.warmup - jnp.maximum(window, clock.warmup // 5 - window + 1)
 
 
-def _moves(key: Array, state: State, window: int, surveying: Array, tail_share: Array) -> Moves:
-    """Drawn in one call, since each call of the generator is compiled on its own."""
+def _random_inputs(
+    key: Array, state: MetropolisState, window: int, fitting: Array, tail_share: Array
+) -> RandomInputs:
+    """A window's random numbers, from one call of the generator, since each call is compiled separately."""
     dim, chains = state.chains.point.shape
     uniform = jax.random.uniform(key, (window, dim + 5, chains), minval=2**-53)
     choice, tail, first, second, accept = jnp.unstack(uniform[:, dim:], axis=1)
-    walks = ~surveying & (choice < jnp.clip(state.misfit - 0.3, 0.02, 0.7))
+    is_walk = ~fitting & (choice < jnp.clip(state.rejection_rate - 0.3, 0.02, 0.7))
+    # -2 log(U1 U2) is chi-squared on 4 degrees of freedom, which turns a normal into a Student t.
     student = jnp.where(tail < tail_share, lax.rsqrt(-jnp.log(first * second) / 2), 1)
-    scale = jnp.where(walks, state.walk_scale * 2.38 / dim**0.5, jnp.where(surveying, SURVEY_SCALE, student))
+    walk_sd = state.walk_scale * 2.38 / dim**0.5
+    scale = jnp.where(is_walk, walk_sd, jnp.where(fitting, FITTING_SD, student))
     normal = 2**0.5 * lax.erf_inv(2 * uniform[:, :dim] - 1)
-    return Moves(walks, scale[:, None] * normal, jnp.log(accept))
+    return RandomInputs(is_walk, scale[:, None] * normal, jnp.log(accept))
 
 
 def _log_proposal(point: Array, tail_share: Array) -> Array:
-    """A standard normal mixed with a Student t on 4 degrees of freedom, up to a constant."""
+    """The independence proposal, up to a constant: a mixture of a standard normal and a Student t(4)."""
     dim, square = point.shape[-2], (point * point).sum(-2)
     log_student = lgamma(2 + dim / 2) - dim / 2 * log(2) - (2 + dim / 2) * jnp.log(1 + square / 4)
     return log_student + jnp.log(tail_share + (1 - tail_share) * jnp.exp(-square / 2 - log_student))
 
 
-def _refitted(state: State, points: Array, log_density: Array, refits: Array) -> State:
+def _refit_map(state: MetropolisState, points: Array, log_density: Array, refits: Array) -> MetropolisState:
     """A new map, and chains that start afresh on it. Late refits are damped, which averages their noise."""
     _, dim, chains = points.shape
     points, log_density = points.swapaxes(0, 1).reshape(dim, -1), log_density.ravel()
-    log_weight = log_density + (points * points).sum(0) / (2 * SURVEY_SCALE**2)
+    log_weight = log_density + (points * points).sum(0) / (2 * FITTING_SD**2)
     transport = refit(state.transport, points, log_density, log_weight, jnp.where(refits < 3, 1.0, 0.8))
-    return state._replace(chains=Chains.nowhere(dim, chains), transport=transport, walk_scale=jnp.ones(()))
+    unstarted = ChainStates.unstarted(dim, chains)
+    return state._replace(chains=unstarted, transport=transport, walk_scale=jnp.ones(()))
 
 
-def _tuned(state: State, walks: Array, acceptance: Array) -> State:
-    """Measure the misfit, and steer the walks towards an acceptance of 0.25."""
-    refused = 1 - (acceptance.sum(where=~walks) + 0.5) / ((~walks).sum() + 1)
-    walked = (acceptance.sum(where=walks) + 0.25 * 10) / (walks.sum() + 10)
-    return state._replace(misfit=refused, walk_scale=state.walk_scale * jnp.sqrt(walked / 0.25))
+def _tune_proposals(state: MetropolisState, is_walk: Array, acceptance: Array) -> MetropolisState:
+    """Estimate the independence proposals' rejection rate, and steer the walk's acceptance towards 0.25."""
+    rejected = 1 - (acceptance.sum(where=~is_walk) + 0.5) / ((~is_walk).sum() + 1)
+    walk_acceptance = (acceptance.sum(where=is_walk) + 0.25 * 10) / (is_walk.sum() + 10)
+    walk_scale = state.walk_scale * jnp.sqrt(walk_acceptance / 0.25)
+    return state._replace(rejection_rate=rejected, walk_scale=walk_scale)

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.infer import NUTS
+from numpyro import infer
 
 from floraljax.contracts import LogDensity
-from floraljax.samplers.pooled import Move, Point
-from floraljax.samplers.trees import Trees
+from floraljax.samplers.nuts import NUTS
+from floraljax.samplers.pooled import Point, Transition
 
 
 @dataclass(frozen=True)
-class NumPyroNUTS(Trees):
-    """NumPyro's NUTS, with a step size and metric that all chains learn together."""
+class NumPyroNUTS(NUTS):
+    """The same settings and warm-up as `NUTS`, with a second implementation of the trajectory."""
 
-    def grow(self, key: Array, density: LogDensity, point: Point, step_size: Array) -> Move:
+    def trajectory(self, key: Array, density: LogDensity, point: Point, step_size: Array) -> Transition:
         # A NumPyro kernel holds on to its traced potential, so it is built where it is used.
-        kernel = NUTS(
+        kernel = infer.NUTS(
             potential_fn=lambda z: -density(z),
             step_size=step_size,
             adapt_step_size=False,
@@ -26,9 +26,9 @@ class NumPyroNUTS(Trees):
             max_tree_depth=self.max_doublings,
         )
         # With the potential and gradient that we hold in their place, those of `init` compile to nothing.
-        potential, slope = jax.tree.map(jnp.negative, (point.log_density, point.gradient))
-        start = kernel.init(key, 0, point.position)._replace(potential_energy=potential, z_grad=slope)
+        potential, gradient = jax.tree.map(jnp.negative, (point.log_density, point.gradient))
+        start = kernel.init(key, 0, point.position)._replace(potential_energy=potential, z_grad=gradient)
         state = kernel.sample(start, (), {})
-        return Move(
+        return Transition(
             Point(state.z, -state.potential_energy, -state.z_grad), state.accept_prob, state.diverging
         )

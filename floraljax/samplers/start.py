@@ -1,4 +1,4 @@
-"""Where chains begin, and what counts as a point that they may visit."""
+"""Initial values for the chains, and a guard against log densities that are not finite."""
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,7 @@ def guarded(log_density: LogDensity) -> LogDensity:
 def disperse(key: Array, log_density: LogDensity, guess: Guess, chains: int) -> tuple[Array, Array]:
     """Positions drawn around `guess`, and their log densities.
 
-    A chain whose density is not finite is drawn again, ever nearer the guess.
+    A chain whose density is not finite is drawn again, with half the spread each time.
     """
     centre = jnp.broadcast_to(guess.position, (chains, guess.position.shape[-1]))
 

@@ -32,7 +32,7 @@ def compilations(monkeypatch):
     """A function that runs a program as a new process would, and says how often it has been compiled."""
     count, jit = [], programs.jax.jit
     monkeypatch.setattr(programs.jax, "jit", lambda f: count.append(f) or jit(f))
-    monkeypatch.setattr(programs, "_slots", programs._Slot)
+    monkeypatch.setattr(programs, "_programs", programs._LazyProgram)
 
     def run(module="floraljax.models.example"):
         monkeypatch.setattr(scaled, "__module__", module)

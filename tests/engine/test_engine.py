@@ -13,7 +13,7 @@ import pytest
 
 import floraljax as fj
 from floraljax import engine, samplers
-from floraljax.contracts import Case, Guess, Variable
+from floraljax.contracts import Case, Guess, Model, Variable
 from floraljax.engine import batch, grouping, placement, programs, sampling
 from floraljax.results import convergence
 
@@ -21,7 +21,7 @@ METROPOLIS = samplers.resolve("metropolis")
 
 
 @dataclass(frozen=True)
-class Normal:
+class Normal(Model):
     dim: int = 2
 
     def log_density(self, position, data):
@@ -70,9 +70,7 @@ def test_a_wide_batch_is_checked_on_its_device_and_leaves_its_stragglers_to_a_na
     alone = engine.sample(cases, METROPOLIS, effort=effort)
     monkeypatch.setattr(grouping, "batch_width", lambda *_: 128)
     widths, draw = [], batch.Batch.draw
-    monkeypatch.setattr(
-        batch.Batch, "draw", lambda b, *a, **k: widths.append(len(b.words)) or draw(b, *a, **k)
-    )
+    monkeypatch.setattr(batch.Batch, "draw", lambda b, *a, **k: widths.append(b.width) or draw(b, *a, **k))
     together = engine.sample(cases, METROPOLIS, effort=effort)
     assert (widths[0], set(widths[1:])) == (128, {64})
     assert {outcome.draws["x"].shape[1] for outcome in together} == {192, 384, 768}
@@ -85,7 +83,7 @@ def test_a_wide_batch_is_checked_on_its_device_and_leaves_its_stragglers_to_a_na
 def test_chains_that_run_apart_learn_together_on_any_number_of_cores(monkeypatch):
     size, nuts = 70, samplers.resolve("nuts")
     labels = {"i": [str(index) for index in range(size)]}
-    # The guess is twenty times too narrow in one half, so that only a learned frame mixes well.
+    # The guess is twenty times too narrow in one half, so that only a learned metric mixes well.
     guess = Guess(np.zeros(size), np.repeat([1, 0.05], size // 2))
     large = Case({}, Normal(size), np.arange(size) / size, guess, [Variable("x", labels)])
     states, draw = [], batch.Batch.draw
@@ -93,10 +91,15 @@ def test_chains_that_run_apart_learn_together_on_any_number_of_cores(monkeypatch
     monkeypatch.setattr(placement, "cores", lambda: 3)
     (outcome,) = engine.sample([large], nuts, effort={"chains": 3})
     assert (
-        len({(float(state.log_step_size[0]), np.asarray(state.frame.factor).tobytes()) for state in states})
+        len(
+            {
+                (float(state.log_step_size[0]), np.asarray(state.preconditioner.factor).tobytes())
+                for state in states
+            }
+        )
         == 1
     )
-    assert np.asarray(states[2].frame.factor) == pytest.approx(1, abs=0.01)
+    assert np.asarray(states[2].preconditioner.factor) == pytest.approx(1, abs=0.01)
     draws = outcome.draws["x"]
     assert outcome.converged
     assert abs(np.corrcoef((draws - large.data).reshape(3, -1))[np.triu_indices(3, 1)]).max() < 0.03
@@ -107,7 +110,7 @@ def test_chains_that_run_apart_learn_together_on_any_number_of_cores(monkeypatch
 
 def test_draws_do_not_depend_on_how_many_windows_a_launch_takes(monkeypatch):
     def draws(seconds):
-        monkeypatch.setattr(batch, "MOST_SECONDS", seconds)
+        monkeypatch.setattr(batch, "MAX_SECONDS", seconds)
         return engine.sample([case("good", 3.0)], METROPOLIS, effort={"draws": 21 * 32})[0].draws["x"]
 
     one_by_one = draws(0)
@@ -136,9 +139,9 @@ def test_fits_are_float64_and_leave_the_callers_settings_alone():
 def test_new_data_and_priors_of_similar_shape_compile_nothing():
     fj.fit(fj.floral_cover(fj.simulate(sites=30), "independence"))
     other = fj.simulate(sites=19, missing=0.1, seed=2)
-    before = programs._slots.cache_info().misses
+    before = programs._programs.cache_info().misses
     fj.fit(fj.floral_cover(other, "independence", priors={"concentration": "log_normal(4, 1)"}))
-    assert programs._slots.cache_info().misses == before
+    assert programs._programs.cache_info().misses == before
 
 
 @pytest.mark.parametrize("effort", [{"chains": 1}, {"draws": 2.5}, {"draws": 100, "max_draws": 50}])
@@ -170,8 +173,8 @@ def test_launches_on_a_gpu_are_wide_and_together_fit_its_memory(monkeypatch, gig
     (survey,) = fj.floral_cover(fj.simulate(), "clayton").cases
     size = sampling._bytes(survey, METROPOLIS.plan(survey.model.dim))
     width = placement.batch_width(100_000, size)
-    seats = sum(placement.seat().acquire(blocking=False) for _ in range(99))
-    assert 0.4 < seats * width * size / (gigabytes * 10**9) < 1
+    slots = sum(placement.device_slot().acquire(blocking=False) for _ in range(99))
+    assert 0.4 < slots * width * size / (gigabytes * 10**9) < 1
     assert width >= 20 * gigabytes
     assert placement.batch_width(3, size) == 4
 

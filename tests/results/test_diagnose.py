@@ -7,7 +7,6 @@ from scipy import signal
 
 from floraljax.contracts import Case, Outcome, Variable
 from floraljax.results import Fit, convergence
-from floraljax.results.diagnose import diagnose
 
 SHAPE = 4, 1000
 VARIABLES = [Variable("cover", {"period": ["early", "late"]}), Variable("mode", monitored=False)]
@@ -33,14 +32,14 @@ def fit_with(late, acceptance=0.5, diverging=False, sampler="metropolis"):
 
 
 def test_sound_draws_are_approved():
-    row = diagnose(fit_with(noise())).iloc[0]
+    row = fit_with(noise()).diagnose().iloc[0]
     assert row.verdict.startswith("Converged")
     assert (row.land_use, row.advice, row.acceptance, row.divergences) == ("edge", "", 0.5, 0)
     assert row.mcse_over_sd == pytest.approx(4000**-0.5, rel=0.15)
 
 
 def test_detail_has_a_row_per_parameter():
-    rows = diagnose(fit_with(noise(0.5)), detail=True)
+    rows = fit_with(noise(0.5)).diagnose(detail=True)
     assert list(rows.parameter) == ["cover", "cover", "mode"]
     assert list(rows.monitored) == [True, True, False]
     # The mean of an AR(1) series with unit innovations has sd 1 / ((1 - rho) sqrt(n)).
@@ -52,21 +51,21 @@ def test_detail_has_a_row_per_parameter():
 @pytest.mark.parametrize(
     ("fit", "finding", "remedy"),
     [
-        (fit_with(noise(0.9)), "cover (late) has only", "max_draws="),
-        (fit_with(noise() + np.arange(4)[:, None]), "disagree on cover (late)", "several modes"),
-        (fit_with(noise() + 5 * (np.arange(1000) < 480)), "cover (late) is still drifting", "warmup=400"),
+        (fit_with(noise(0.9)), "cover[late] has only", "max_draws="),
+        (fit_with(noise() + np.arange(4)[:, None]), "disagree on cover[late]", "several modes"),
+        (fit_with(noise() + 5 * (np.arange(1000) < 480)), "cover[late] is still drifting", "warmup=400"),
         (fit_with(noise(), diverging=np.arange(1000) == 7), "4 of 4,000 steps diverged", "target=0.99"),
         (
             fit_with(noise() * [[0], [1], [1], [1]], acceptance=[[0], [1], [1], [1]]),
             "1 of 4 chains",
             "priors",
         ),
-        (fit_with(noise() * np.nan), "cover (late) are not numbers", "prior"),
+        (fit_with(noise() * np.nan), "cover[late] are not numbers", "prior"),
         (fit_with(noise(0.9), sampler="mala"), "effective draws", "sampler='metropolis'"),
     ],
 )
 def test_each_fault_is_named_with_its_remedy(fit, finding, remedy):
-    row = diagnose(fit).iloc[0]
+    row = fit.diagnose().iloc[0]
     assert not row.converged
     assert row.verdict.startswith("Not converged")
     assert finding in row.verdict

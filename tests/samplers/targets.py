@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import stats
 
-from floraljax.contracts import Case, Guess, Variable
+from floraljax.contracts import Case, Guess, Model, Variable
 
 
 @dataclass(frozen=True)
-class Toy:
+class Toy(Model):
     """Two correlated normals and the log of a gamma. Below `wall` in the first, the density is `beyond`."""
 
     dim: int = 3

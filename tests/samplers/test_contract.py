@@ -1,9 +1,16 @@
 """What every sampler in the registry must do. All the targets share one compiled program."""
 
+from dataclasses import dataclass
+
+import jax
 import numpy as np
 import pytest
 
 from floraljax import engine
+from floraljax.contracts import Plan, Sampler, Trace
+from floraljax.engine import chains
+from floraljax.engine.batch import Batch
+from floraljax.engine.programs import program, signature
 from floraljax.samplers import SAMPLERS, resolve
 from tests.samplers.targets import assert_right, toy
 
@@ -71,9 +78,66 @@ def test_equal_samplers_share_a_name_and_plan_whole_windows(name):
         hash(resolve(name)),
         repr(resolve(name)),
     )
+    assert Sampler in type(sampler).__mro__
     assert "0x" not in repr(sampler)
     assert resolve(sampler) is sampler
     for plan in map(sampler.plan, (2, 6, 30)):
         assert plan.warmup % plan.window == plan.draws % plan.window == 0
         assert plan.chains >= 4
         assert plan.draws < plan.max_draws
+
+
+def test_adapt_follows_each_window_of_warmup_and_no_other(name, x64, monkeypatch):
+    """It is called just if the sampler overrides it. It tunes the state, and keeps the state's types."""
+    sampler, calls = resolve(name), []
+    plan = sampler.plan(3)
+
+    def recording(function, *arguments, **options):
+        compiled = program(function, *arguments, **options)
+
+        def adapt(states, stats, clock):
+            adapted = compiled(states, stats, clock)
+            assert signature(adapted) == signature(states)
+            unchanged = jax.tree.all(jax.tree.map(np.array_equal, adapted, states))
+            calls.append((clock.step, unchanged))
+            return adapted
+
+        return adapt if function is chains.adapt else compiled
+
+    monkeypatch.setattr("floraljax.engine.batch.program", recording)
+    batch = Batch.start([FAR], [np.arange(4, dtype=np.uint32)], 1, sampler, plan)
+    batch.warm_up(plan.warmup)
+    batch.draw(2 * plan.window)
+    if type(sampler).adapt is Sampler.adapt:
+        assert calls == []
+    else:
+        assert [step for step, _ in calls] == list(range(0, plan.warmup, plan.window))
+        assert calls[0] == (0, False)
+
+
+@dataclass(frozen=True)
+class RandomWalk:
+    """A user's sampler, which has the three required methods and inherits nothing."""
+
+    def plan(self, dim):
+        return Plan(chains=8, window=100, warmup=200, draws=4000, max_draws=16000)
+
+    def init(self, key, log_density, guess, chains):
+        return guess.position + guess.scale * jax.random.normal(key, (chains, len(guess.position)))
+
+    def advance(self, key, log_density, state, clock, window):
+        def step(position, key):
+            move_key, accept_key = jax.random.split(key)
+            proposal = position + 0.7 * jax.random.normal(move_key, position.shape)
+            log_ratio = jax.vmap(log_density)(proposal) - jax.vmap(log_density)(position)
+            accept = jax.random.exponential(accept_key, log_ratio.shape) > -log_ratio
+            position = jax.numpy.where(accept[:, None], proposal, position)
+            return position, Trace(position, accept, np.zeros(len(accept), bool))
+
+        return jax.lax.scan(step, state, jax.random.split(key, window))
+
+
+def test_a_sampler_needs_only_plan_init_and_advance():
+    (outcome,) = engine.sample(SMOOTH[:1], resolve(RandomWalk()), seed=1)
+    assert outcome.converged
+    assert_right(SMOOTH[0], outcome)

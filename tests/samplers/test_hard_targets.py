@@ -8,18 +8,18 @@ import pytest
 from scipy import stats
 
 from floraljax import engine, priors
-from floraljax.contracts import CHAIN_GROUP_AXIS, Case, Clock, Guess, Variable
+from floraljax.contracts import CHAIN_GROUP_AXIS, Case, Clock, Guess, Model, Variable
 from floraljax.samplers import resolve
-from floraljax.samplers.nuts import NUTS
-from floraljax.samplers.pooled import Point, each_chain
+from floraljax.samplers.nuts import NUTS, map_chains
+from floraljax.samplers.pooled import Point
 from tests.samplers.targets import Toy, assert_uniform, toy
 
 
 @dataclass(frozen=True)
-class Independent:
+class Independent(Model):
     """Coordinates with a prior each and no data. The first and the last are reported."""
 
-    dim: int
+    dim: int = 2
 
     def log_density(self, position, data):
         return data["prior"].transform(position / data["scale"])[1].sum()
@@ -62,29 +62,29 @@ def test_nuts_adapts_only_in_warmup_and_is_warier_the_second_time():
         return Toy().log_density(position, case.data)
 
     window = jax.jit(lambda state, step: sampler.advance(key, density, state, Clock(step, 50), 25))
-    teams = jax.jit(jax.vmap(sampler.adapt, None, axis_name=CHAIN_GROUP_AXIS, axis_size=1))
+    adapt = jax.jit(jax.vmap(sampler.adapt, None, axis_name=CHAIN_GROUP_AXIS, axis_size=1))
 
     def advance(state, step):
         state, trace = window(state, step)
         if step >= 50:
             return state
-        return jax.tree.map(lambda leaf: leaf[0], teams(state, trace.adaptation_stats, Clock(step, 50)))
+        return jax.tree.map(lambda leaf: leaf[0], adapt(state, trace.adaptation_stats, Clock(step, 50)))
 
     states = [jax.jit(lambda: sampler.init(key, density, case.guess, 8))()]
     for step in (0, 25, 50, 0):
         states.append(advance(states[-1], step))
     first, _, warm, kept, again = states
     assert warm.log_step_size != first.log_step_size
-    assert (warm.frame.factor != first.frame.factor).any()
+    assert (warm.preconditioner.factor != first.preconditioner.factor).any()
     assert kept.log_step_size == warm.log_step_size
-    np.testing.assert_array_equal(kept.frame, warm.frame)
+    np.testing.assert_array_equal(kept.preconditioner, warm.preconditioner)
     assert (kept.target, again.target) == pytest.approx((0.9, 0.9875))
 
 
 @pytest.mark.parametrize("steps", [15, 31])
 def test_nuts_finds_its_u_turn_at_a_step_that_would_span_a_whole_orbit(steps, x64):
     class Counting(NUTS):
-        def grow(self, key, density, point, step_size):
+        def trajectory(self, key, density, point, step_size):
             kernel = blackjax.nuts(density, step_size, np.ones(400))
             return kernel.step(key, kernel.init(point.position))[1].num_integration_steps
 
@@ -93,6 +93,6 @@ def test_nuts_finds_its_u_turn_at_a_step_that_would_span_a_whole_orbit(steps, x6
 
     key, points = jax.random.key(0), Point(np.random.default_rng(0).normal(size=(16, 400)))
     step = 1.005 * 2 * np.pi / steps
-    assert each_chain(lambda k, p: Counting().grow(k, density, p, step), key, points).mean() > 3 * steps
+    assert map_chains(lambda k, p: Counting().trajectory(k, density, p, step), key, points).mean() > 3 * steps
     for factor in (0.98, 1, 1.02, 1.04):
-        assert Counting().move(key, density, points, factor * step, None).mean() <= steps
+        assert Counting().step(key, density, points, factor * step, None).mean() <= steps
