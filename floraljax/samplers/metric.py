@@ -7,6 +7,7 @@ for kernels that take none. A is a full matrix up to `DENSE_LIMIT` dimensions, a
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
+from blackjax.adaptation.metric_buffers import MomentBlock, cgl_update_batch
 from jax import Array
 
 from floraljax.contracts import LogDensity
@@ -43,44 +44,27 @@ class Preconditioner(NamedTuple):
         return lambda z: log_density(self.unwhiten(z))
 
 
-class Moments(NamedTuple):
-    """Running count, mean and covariance (or variances) of some vectors."""
-
-    size: Array
-    mean: Array
-    covariance: Array
-
-    @classmethod
-    def empty(cls, like: Preconditioner) -> Self:
-        zeros = jnp.zeros_like(like.factor)
-        return cls(jnp.zeros((), zeros.dtype), jnp.zeros(len(zeros), zeros.dtype), zeros)
-
-    def including(self, vectors: Array, remember: Array) -> "Moments":
-        """These moments with `vectors` added (Chan, Golub and LeVeque 1979), or of `vectors` alone."""
-        rows = vectors.reshape(-1, vectors.shape[-1])
-        size = jnp.where(remember, self.size, 0) + len(rows)
-        share = len(rows) / size
-        mean = rows.mean(axis=0)
-        shift = mean - self.mean
-        within, between = self._square(rows - mean) / len(rows), self._square(shift[None])
-        covariance = share * within + jnp.where(
-            remember, (1 - share) * (self.covariance + share * between), 0
-        )
-        return Moments(size, jnp.where(remember, self.mean + share * shift, mean), covariance)
-
-    def _square(self, rows: Array) -> Array:
-        return rows.T @ rows if self.covariance.ndim == 2 else jnp.square(rows).sum(axis=0)
+def no_moments(like: Preconditioner) -> MomentBlock:
+    """The count, mean and sums of squares of no vectors. They are dense or diagonal as `like` is."""
+    zeros = jnp.zeros_like(like.factor)
+    return MomentBlock(jnp.zeros((), zeros.dtype), jnp.zeros(len(zeros), zeros.dtype), zeros)
 
 
-def refit(current: Preconditioner, positions: Moments, gradients: Moments) -> Preconditioner:
+def update_moments(moments: MomentBlock, vectors: Array, remember: Array) -> MomentBlock:
+    """The moments with `vectors` added, or, unless `remember`, those of `vectors` alone."""
+    earlier = MomentBlock(*(jnp.where(remember, part, 0) for part in moments))
+    return cgl_update_batch(earlier, vectors.reshape(-1, vectors.shape[-1]))
+
+
+def refit(current: Preconditioner, positions: MomentBlock, gradients: MomentBlock) -> Preconditioner:
     """The preconditioner that these draws suggest, shrunk towards the current one, which stays if they fail.
 
     A A' is the geometric mean of Cov(position) and the inverse of Cov(gradient). That minimises the Fisher
     divergence to a standard normal, and for a normal posterior it is exact long before the chains have mixed.
     """
-    weight = 1 / positions.size
-    whitening = _square_root(_shrink(positions.covariance, current.factor, weight))
-    fitted = _balance(whitening, _shrink(gradients.covariance, current.inverse.T, weight))
+    weight = 1 / positions.count
+    whitening = _square_root(_shrink(weight * positions.m2, current.factor, weight))
+    fitted = _balance(whitening, _shrink(weight * gradients.m2, current.inverse.T, weight))
     usable = jnp.isfinite(fitted.factor).all() & jnp.isfinite(fitted.inverse).all()
     return Preconditioner(*(jnp.where(usable, new, old) for new, old in zip(fitted, current, strict=True)))
 

@@ -17,11 +17,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from blackjax.adaptation.metric_buffers import MomentBlock
 from jax import Array, lax
 
 from floraljax.contracts import CHAIN_GROUP_AXIS, Clock, Guess, LogDensity, PyTree, Sampler, Trace
 from floraljax.errors import InputError
-from floraljax.samplers.metric import Moments, Preconditioner, refit
+from floraljax.samplers.metric import Preconditioner, no_moments, refit, update_moments
 from floraljax.samplers.start import disperse, guarded
 
 # The shares of warm-up after which draws count towards the metric, and after which the metric is fixed.
@@ -58,8 +59,8 @@ class PooledState(NamedTuple):
     chains: PyTree
     restarts: Point
     preconditioner: Preconditioner
-    positions: Moments
-    gradients: Moments
+    positions: MomentBlock
+    gradients: MomentBlock
     log_step_size: Array
     target: Array
     diverged: Array
@@ -107,8 +108,8 @@ class PooledSampler(Sampler):
             first,
             self.points(first),
             preconditioner,
-            Moments.empty(preconditioner),
-            Moments.empty(preconditioner),
+            no_moments(preconditioner),
+            no_moments(preconditioner),
             log_step_size=jnp.asarray(_default_log_step_size(dim), position.dtype),
             target=jnp.asarray(self.target, position.dtype),
             diverged=jnp.asarray(False),
@@ -180,8 +181,8 @@ def _refit_metric(state: PooledState, draws: WindowDraws, group: Array, clock: C
     """Refit the metric to a window of all the case's chains. `group` indexes those that `state` holds."""
     burnt_in = clock.step >= BURN_IN_SHARE * clock.warmup
     source = _replace_stuck(draws.acceptance[0])
-    positions = state.positions.including(draws.points.position[:, source], burnt_in)
-    gradients = state.gradients.including(draws.gradients[:, source], burnt_in)
+    positions = update_moments(state.positions, draws.points.position[:, source], burnt_in)
+    gradients = update_moments(state.gradients, draws.gradients[:, source], burnt_in)
     preconditioner = refit(state.preconditioner, positions, gradients)
     # The small steps that a poor guess forced say nothing about the first fitted metric.
     reset = jnp.maximum(state.log_step_size, _default_log_step_size(len(preconditioner.factor)))
@@ -190,7 +191,7 @@ def _refit_metric(state: PooledState, draws: WindowDraws, group: Array, clock: C
         preconditioner=preconditioner,
         positions=positions,
         gradients=gradients,
-        log_step_size=jnp.where(state.positions.size == 0, reset, state.log_step_size),
+        log_step_size=jnp.where(state.positions.count == 0, reset, state.log_step_size),
     )
 
 
@@ -220,7 +221,7 @@ def _raise_target_on_retry(state: PooledState, clock: Clock) -> PooledState:
     A Hamiltonian kernel, known by its high target, may have diverged after this state was saved for the
     retry. So it aims at a third of the rejections even if the state has seen no divergence.
     """
-    retry = (clock.step == 0) & (state.positions.size > 0)
+    retry = (clock.step == 0) & (state.positions.count > 0)
     divisor = jnp.where(retry, jnp.where(state.diverged, 8, jnp.where(state.target >= 0.8, 3, 1)), 1)
     return state._replace(
         target=1 - (1 - state.target) / divisor,

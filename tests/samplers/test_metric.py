@@ -2,13 +2,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from floraljax.samplers.metric import Moments, Preconditioner, refit
+from floraljax.samplers.metric import Preconditioner, no_moments, refit, update_moments
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 
 def moments(current, vectors):
-    return Moments.empty(current).including(jnp.asarray(vectors), False)
+    return update_moments(no_moments(current), jnp.asarray(vectors), False)
 
 
 @pytest.mark.parametrize("dim", [3, 100])
@@ -16,9 +16,11 @@ def test_moments_merge_and_forget(dim):
     rows = np.random.default_rng(0).normal(size=(50, dim)) + np.arange(50)[:, None]
     first = moments(Preconditioner.from_sd(jnp.ones(dim)), rows[:20])
     for remember, used in [(True, rows), (False, rows[20:])]:
-        found = first.including(jnp.asarray(rows[20:]), remember)
+        found = update_moments(first, jnp.asarray(rows[20:]), remember)
         np.testing.assert_allclose(found.mean, used.mean(axis=0))
-        np.testing.assert_allclose(found.covariance, np.cov(used.T, ddof=0) if dim == 3 else used.var(axis=0))
+        np.testing.assert_allclose(
+            found.m2 / found.count, np.cov(used.T, ddof=0) if dim == 3 else used.var(axis=0)
+        )
 
 
 def test_a_normal_is_learned_from_draws_that_do_not_follow_it():
