@@ -97,7 +97,8 @@ class Fit[P: Problem]:
         if names := self.used_fallback:
             sampler, fallback = self.settings["sampler"], self.settings["spare"]
             notes.append(
-                f"The draws of {listing(names)} are from the {fallback} sampler, as {sampler} did not converge."
+                f"The draws of {listing(names)} are from the {fallback} sampler, "
+                f"as {sampler} did not converge."
             )
         return notes
 
