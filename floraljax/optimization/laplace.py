@@ -22,15 +22,17 @@ _DIFFERENCE_STEP = 1e-3
 
 @dataclass(frozen=True)
 class Objective:
-    """Which of a model's methods to maximise: `log_density` or `log_likelihood`."""
+    """What to maximise: the model's log posterior density, or without the prior its log-likelihood."""
 
     model: Model
-    method: str
+    with_prior: bool
 
     def loss(self, data: PyTree, guess: Guess) -> Callable[[Array], Array]:
+        maximand = self.model.log_density if self.with_prior else self.model.log_likelihood
+
         @jax.jit
         def loss(offset: Array) -> Array:
-            value = getattr(self.model, self.method)(guess.position + guess.scale * offset, data)
+            value = maximand(guess.position + guess.scale * offset, data)
             return jnp.where(jnp.isfinite(value), -value, jnp.inf)
 
         return loss

@@ -16,6 +16,7 @@ from floraljax.optimization import laplace
 from floraljax.results.entries import entries, summarised, unpadded
 from floraljax.results.summary import describe
 
+# Each method, and the column that holds the value that it maximises.
 METHODS = {"mode": "log_density", "mle": "log_likelihood"}
 MAX_DIM = 200
 DRAWS = 4000
@@ -88,7 +89,7 @@ def optimize(problem: Problem, method: str = "mode") -> Optimum:
     for model in {case.model for case in cases}:
         if model.dim > MAX_DIM:
             raise InputError(f"optimize takes up to {MAX_DIM} parameters, not {model.dim:,}. Use fj.fit.")
-    return Optimum(method, cases, in_batches(partial(_peaks, method=METHODS[method]), cases, _bytes))
+    return Optimum(method, cases, in_batches(partial(_peaks, method=method), cases, _bytes))
 
 
 def _bytes(case: Case) -> int:
@@ -97,7 +98,7 @@ def _bytes(case: Case) -> int:
 
 def _peaks(cases: list[Case], width: int, method: str) -> list[Peak]:
     model = cases[0].model
-    objective = laplace.Objective(model, method)
+    objective = laplace.Objective(model, with_prior=method == "mode")
     data, guess = stacked(cases, width)
     start = engine.call(laplace.derivatives, objective, data, guess)
     position, iterations = engine.call(laplace.maximize, objective, data, guess, start)

@@ -11,19 +11,6 @@ import numpy as np
 
 from floraljax.results.pareto import leave_one_out, log_mean_exp, reliable_k
 
-CRITERIA = [
-    "dic",
-    "p_dic",
-    "waic1",
-    "p_waic1",
-    "waic2",
-    "p_waic2",
-    "dic2",
-    "p_dic2",
-    "loo",
-    "p_loo",
-    "loo_se",
-]
 VALUES_AT_ONCE = 2**18
 # Below a difference of 4 in log score the standard error itself is unreliable (Sivula et al. 2020).
 SMALL_DIFFERENCE = 8.0

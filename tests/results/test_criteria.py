@@ -6,7 +6,21 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import optimize, special, stats
 
-from floraljax.results.criteria import CRITERIA, rank, score, stack
+from floraljax.results.criteria import rank, score, stack
+
+CRITERIA = [
+    "dic",
+    "p_dic",
+    "waic1",
+    "p_waic1",
+    "waic2",
+    "p_waic2",
+    "dic2",
+    "p_dic2",
+    "loo",
+    "p_loo",
+    "loo_se",
+]
 
 
 def normal_model(y, sd=1.0, draws=4000, seed=0):
