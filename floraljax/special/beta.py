@@ -1,7 +1,7 @@
 """The Beta distribution function in both tails, its derivatives and its inverse.
 
 F(x) = x^a (1 - x)^b / (a B(a, b) G), with G the continued fraction of DLMF 8.17.22. It converges fast below
-the mean; above it, the same formula gives 1 - F from the reflected distribution.
+the mean. Above it, the same formula gives 1 - F from the reflected distribution (DLMF 8.17.4).
 """
 
 from functools import partial
@@ -59,7 +59,7 @@ def beta_quantile(p: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
 
 @jax.custom_jvp
 def log_beta(a: Array, b: Array) -> Array:
-    """log B(a, b), by Stirling's series on shapes raised by 8.
+    """log B(a, b), by Stirling's series (DLMF 5.11.1) at the shapes plus 8, and the Gamma recurrence.
 
     Unlike a difference of `gammaln`s it vectorises, and keeps its digits when one shape is large.
     """
@@ -90,7 +90,7 @@ def _log_beta_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -
 
 
 def beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Array) -> Tails:
-    """log F and log(1 - F) at 0 < x < 1, given x's own `logs` and `log_norm` = log B(a, b).
+    """log F and log(1 - F) at 0 < x < 1, given `logs` = (log x, log(1 - x)) and `log_norm` = log B(a, b).
 
     Their error is about 1e-15 over the smaller shape, which no posterior takes low enough to matter.
     `precise_beta_tails` holds at any shape, and takes longer to compile.
@@ -109,27 +109,27 @@ def precise_beta_tails(x: Array, logs: Tails, a: Array, b: Array, log_norm: Arra
     # The floor keeps products of shapes from underflowing, and shows only in values that are replaced.
     tails = beta_tails(x, logs, jnp.maximum(a, 1e-30), jnp.maximum(b, 1e-30), log_norm)
 
-    def mended() -> Tails:
+    def with_series() -> Tails:
         above = _above_switch(x, a, b)
         tiny = (jnp.where(above, b, a) < TINY_SHAPE) & ~jnp.isnan(log_norm)
         reflected, plain = (1 - x, logs.upper, b, a), (x, logs.lower, a, b)
         harmless = 0.25, log(0.25), TINY_SHAPE, 1.0
         near = tiny_shape.log_cdf(
             *(
-                jnp.where(tiny, jnp.where(above, one, other), safe)
-                for one, other, safe in zip(reflected, plain, harmless, strict=True)
+                jnp.where(tiny, jnp.where(above, if_above, if_below), safe)
+                for if_above, if_below, safe in zip(reflected, plain, harmless, strict=True)
             )
         )
         far = log1mexp(near)
         series = jnp.where(above, far, near), jnp.where(above, near, far)
         return Tails(*(jnp.where(tiny, new, old) for new, old in zip(series, tails, strict=True)))
 
-    return lax.cond(in_any_case((jnp.minimum(a, b) < TINY_SHAPE).any()), mended, lambda: tails)
+    return lax.cond(in_any_case((jnp.minimum(a, b) < TINY_SHAPE).any()), with_series, lambda: tails)
 
 
 @jax.custom_jvp
 def logit_quantile(p: Tails, a: Array, b: Array) -> Array:
-    """logit of the quantile, by Newton's method on the log of the smaller tail.
+    """The logit of the quantile, by Newton's method on the log of the smaller tail.
 
     On this scale the Beta density is log-concave, so the steps overshoot once at most and need no bracket.
     """
@@ -169,6 +169,7 @@ def _tails_at_logit(t: Array, a: Array, b: Array) -> tuple[Tails, Array]:
 
 
 def _tails_on_the_line(x: Array, a: Array, b: Array) -> Tails:
+    """Both tails at any real x, with NaN inside (0, 1) if a shape is not positive."""
     low, high = x <= 0, x >= 1
     inner = jnp.where(low | high, 0.5, x)
     log_norm = jnp.where((a > 0) & (b > 0), log_beta(a, b), jnp.nan)
@@ -193,7 +194,7 @@ def _smallness(a: Array, b: Array) -> Array:
 
 
 def _above_switch(x: Array, a: Array, b: Array) -> Array:
-    """Whether to reflect. The textbook's switch, at shift 1, needs three times the depth for J-shapes.
+    """Whether to reflect. The switch of DLMF 8.17(v), at shift 1, needs three times the depth for J-shapes.
 
     A very small shape keeps the shift lower, because one minus the tail computed must keep nine digits.
     """
@@ -202,12 +203,12 @@ def _above_switch(x: Array, a: Array, b: Array) -> Array:
 
 
 def _depth(a: Array, b: Array) -> Array:
-    """Pairs of terms for a relative error of 1e-11 at the switch, the worst x. Fitted to long-double runs."""
+    """How many pairs of terms give a relative error of 1e-11 at the worst x, fitted to long-double runs."""
     needed = jnp.maximum(14 + 26 * _smallness(a, b), 6.2 * jnp.exp(0.345 * jnp.log(a * b / (a + b))))
     return jnp.minimum(jnp.max(jnp.where(needed > 0, needed, 0), initial=0), MAX_DEPTH)
 
 
-def _evaluate(x: Array, a: Array, b: Array) -> Array:
+def _reciprocal_fraction(x: Array, a: Array, b: Array) -> Array:
     """1 / G, from the fraction's even part, summed backwards a block at a time with one division a block."""
     above = _above_switch(x, a, b)
     x = jnp.where(above, 1 - x, x)
@@ -218,11 +219,11 @@ def _evaluate(x: Array, a: Array, b: Array) -> Array:
         end, tail = state
         # The terms depend on the shapes alone.
         terms = materialize(_terms(end - BLOCK + offsets, first, second))
-        top, bottom = tail, jnp.ones_like(tail)
+        numer, denom = tail, jnp.ones_like(tail)
         for m in reversed(range(BLOCK)):
             linear, square = (jnp.where(above, term[m, 1], term[m, 0]) for term in terms)
-            top, bottom = bottom, (1 + linear * x) * bottom - square * (x * x) * top
-        return end - BLOCK, top / bottom
+            numer, denom = denom, (1 + linear * x) * denom - square * (x * x) * numer
+        return end - BLOCK, numer / denom
 
     depth = BLOCK * jnp.ceil(lax.stop_gradient(_depth(a, b)) / BLOCK)
     return lax.while_loop(lambda state: state[0] > 0, block, (depth, jnp.zeros_like(x)))[1]
@@ -236,7 +237,7 @@ def _terms(m: Array, a: Array, b: Array) -> tuple[Array, Array]:
     return even + odd, odd * (m + 1) * (b - m - 1) / ((base + 1) * (base + 2))
 
 
-_fraction = jax.custom_jvp(_evaluate)
+_fraction = jax.custom_jvp(_reciprocal_fraction)
 
 
 @partial(_fraction.defjvp, symbolic_zeros=True)
@@ -246,7 +247,7 @@ def _fraction_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tu
 
     def along(direction: Array) -> tuple[Array, Array]:
         seeds = tuple(jnp.full_like(primal, direction[index]) for index, primal in enumerate(primals))
-        return jax.jvp(_evaluate, primals, seeds)
+        return jax.jvp(_reciprocal_fraction, primals, seeds)
 
     value, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(3, dtype=primals[0].dtype)[moving, :])
     return value, sum(

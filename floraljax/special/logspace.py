@@ -65,7 +65,7 @@ def _rows_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple
 
 
 def normal_cdf(z: Array) -> Array:
-    """JAX's `ndtr` also calls erf, which XLA does not vectorise."""
+    """The standard normal CDF. JAX's `ndtr` also calls erf, which XLA does not vectorise."""
     return materialize(lax.erfc(-(0.5**0.5) * z) / 2)
 
 
@@ -78,7 +78,7 @@ def log1p(x: Array) -> Array:
 
 @jax.custom_jvp
 def log1mexp(x: Array) -> Array:
-    """log(1 - e^x), for x <= 0, with a series for 1 - e^x where that cancels."""
+    """log(1 - e^x) for x <= 0, in the two regimes of Maechler (2012), with a series in place of expm1."""
     power, series = materialize(jnp.exp(x)), jnp.ones_like(x)
     for k in range(9, 1, -1):
         series = 1 + series * (x * (1 / k))
@@ -104,10 +104,10 @@ def log_difference(high: Array, low: Array) -> Array:
 
 
 def log_sum(terms: Iterable[Array]) -> Array:
-    """log of the sum of e^term, written out, since XLA fuses that and not a reduction over a short axis."""
-    first, *rest = terms = list(terms)
-    if len(rest) < 2:
-        return _log_add(first, rest[0]) if rest else first
+    """The log-sum-exp of `terms`, unrolled, since XLA does not fuse a reduction over a short axis."""
+    terms = list(terms)
+    if len(terms) <= 2:
+        return reduce(_log_add, terms)
     top = lax.stop_gradient(reduce(jnp.maximum, terms))
     return top + jnp.log(sum(jnp.exp(term - top) for term in terms))
 

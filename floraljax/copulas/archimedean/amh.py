@@ -45,6 +45,7 @@ class AliMikhailHaq(Family):
 
 
 def kendall(theta: np.ndarray) -> np.ndarray:
+    """Kendall's tau at theta, by its series where the formula cancels."""
     k = np.arange(1, 60)
     series = np.power.outer(theta, k) @ (4 / (3 * k * (k + 1) * (k + 2)))
     return np.where(
@@ -54,7 +55,7 @@ def kendall(theta: np.ndarray) -> np.ndarray:
 
 @cache
 def _theta_over_tau() -> Table:
-    """In the fourth root of 1 - 3 tau, which smooths the logarithmic singularity at tau = 1/3."""
+    """theta / tau, tabulated in (1 - 3 tau)^(1/4), which smooths the log singularity at tau = 1/3."""
 
     def ratio(root: np.ndarray) -> np.ndarray:
         tau = (1 - root**4) / 3

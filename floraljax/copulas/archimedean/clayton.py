@@ -27,7 +27,7 @@ class Clayton(Family):
         return Psi(value, value.lower + base.lower - xp.log(theta), base.lower)
 
     def moments(self, psi: Psi, theta: Array, gap: Array, order: int) -> tuple[Array, list[Array]]:
-        """In closed form, since V is a gamma variable."""
+        """The moments in closed form, since V has a gamma distribution."""
         return psi.log_bend + xp.log1p(1 / theta), rising_moments(
             xp.ones_like(theta), theta / (1 + theta), order
         )

@@ -1,9 +1,9 @@
-"""What the nested likelihood needs to know of an Archimedean family.
+"""The base class of an Archimedean family: what the nested likelihood and the sampler need of a generator.
 
-A family is a generator psi, the Laplace transform of a positive frailty V, and its inverse phi. All of its
-quantities are logarithms, since phi runs from 1e-3000 to 1e3000 at the dependence that surveys show.
+The generator psi(t) = E e^(-t V) is the Laplace transform of a positive frailty V, and phi is its inverse
+(Marshall and Olkin 1988). All quantities are logarithms, since phi runs from 1e-3000 to 1e3000 in surveys.
 
-A subclass needs `theta`, `phi` and `psi`, written with `arithmetic`, and is independence at tau = 0.
+A subclass writes `theta`, `phi` and `psi` with `special.arithmetic`, and must be independence at tau = 0.
 """
 
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from jax import Array
 from floraljax.special.arithmetic import stop_gradient, xp
 from floraljax.special.logspace import LOG_ZERO, Tails
 
-# theta for tau = 0, where a generator is only a limit.
+# Stands for theta = 0, where a generator exists only as a limit.
 LEAST_THETA = 1e-18
 
 
 class Psi(NamedTuple):
-    """The generator at t: its value, log |psi'|, and log b, the bend that `Link` has for h = -log psi."""
+    """The generator at t: its value, log |psi'|, and the log of the bend (see `Link`) of h = -log psi."""
 
     value: Tails
     log_slope: Array
@@ -29,10 +29,10 @@ class Psi(NamedTuple):
 
 
 class Link(NamedTuple):
-    """h(t) = phi_between(psi_within(t)), which carries a period into the outer copula: log h, log h', log b.
+    """The link h(t) = phi_between(psi_within(t)), which carries a period into the outer copula.
 
-    The derivatives of every family's link grow as h' b^(m - 1) (1 - alpha) (2 - alpha) ... (m - 1 - alpha):
-    those of h in t if the frailty is continuous, and those of e^-h in e^-t if it is discrete.
+    Its m-th derivative has the size h' b^(m - 1) (1 - alpha) (2 - alpha) ... (m - 1 - alpha) in every family,
+    or for a discrete frailty that of e^-h in e^-t has. The rate b is called the bend, and 1 - alpha the gap.
     """
 
     log_value: Array
@@ -56,7 +56,7 @@ class Family:
         raise NotImplementedError
 
     def tail_dependence(self, theta: Array) -> tuple[Array, Array]:
-        """Lower and upper coefficients, before any reflection."""
+        """The lower and upper coefficients of tail dependence, before any reflection."""
         return xp.zeros_like(theta), xp.zeros_like(theta)
 
     def phi(self, u: Tails, theta: Array) -> tuple[Array, Array]:
@@ -67,15 +67,15 @@ class Family:
         raise NotImplementedError
 
     def moments(self, psi: Psi, theta: Array, gap: Array, order: int) -> tuple[Array, list[Array]]:
-        """log r, and m_1 ... m_order of moderate size, such that the k-th moment is |psi'| r^(k - 1) m_k.
+        """The frailty's moments E[V^k e^-tV] up to `order`, with falling factorials of V if it is discrete.
 
-        The moments are E[V^k e^-tV], with the falling factorial of V for its power if V is discrete.
-        psi is e^-h for the link h from independence, which has this `gap`, so the form of `Link` gives them.
+        They are returned as log r and m_1 ... m_order, of moderate size: the k-th is |psi'| r^(k - 1) m_k.
+        They follow from the form of `Link`, since -log psi is the link from independence, with this `gap`.
         """
         return (factorial_moments if self.discrete else bell_moments)(psi, gap, order)
 
     def gap(self, within: Array, between: Array) -> Array:
-        """1 - alpha, for the alpha of `Link`."""
+        """The gap 1 - alpha of the `Link` between two thetas. In most families it is 0 if they are equal."""
         return xp.maximum(within - between, 0) / within
 
     def link(self, log_t: Array, within: Array, between: Array) -> Link:
@@ -143,9 +143,10 @@ def bend_if_any(log_bend: Array, gap: Array | float) -> Array:
 
 
 def bell_triangle(gap: Array, order: int) -> list[list[Array | float]]:
-    """S[m][j], the partial Bell polynomial B(m, j) at 1, 1 - alpha, (1 - alpha)(2 - alpha), ...
+    """The coefficients of Faa di Bruno's formula for a link: the partial Bell polynomials S[m][j].
 
-    S(m + 1, j) = S(m, j - 1) + (m - j alpha) S(m, j), in which no term is negative.
+    At 1, 1 - alpha, (1 - alpha)(2 - alpha), ... they obey S(m + 1, j) = S(m, j - 1) + (m - j alpha) S(m, j),
+    in which no term is negative. Compare the s_nk of Hofert and Pham (2013), which alternate in sign.
     """
     rows: list[list[Array | float]] = [[1.0], [0.0, 1.0]]
     for m in range(1, order):

@@ -40,7 +40,7 @@ class Frank(Family):
 
 
 def kendall(theta: np.ndarray) -> np.ndarray:
-    """1 - 4 (1 - Debye(theta)) / theta, and its power series where that cancels."""
+    """Kendall's tau, 1 - 4 (1 - Debye(theta)) / theta (Genest 1987), by its series where that cancels."""
     k = np.arange(1, 20)
     powers = np.power.outer(np.minimum(theta, 2) / (2 * np.pi), 2 * k - 1)
     series = powers @ (4 / np.pi * (-1) ** (k + 1) * special.zeta(2 * k) / (2 * k + 1))

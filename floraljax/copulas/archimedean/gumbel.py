@@ -26,7 +26,7 @@ class Gumbel(PowerFamily):
 
     def link(self, log_t: Array, within: Array, between: Array) -> Link:
         alpha = between / within
-        return Link(alpha * log_t, xp.log(alpha) - self.gap(within, between) * log_t, -log_t)
+        return Link(alpha * log_t, xp.log(alpha) + (alpha - 1) * log_t, -log_t)
 
     def remainder(self, log_t: Array, gap: Array, order: int) -> Remainder:
         """The k-th moment's leading term is psi rate^k, and under independence it is e^-t."""

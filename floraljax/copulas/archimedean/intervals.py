@@ -1,10 +1,10 @@
-"""The probability of visits known only to lie in intervals, each of which takes two corners of the copula.
+"""Nodes and weights for the probability of visits that are known only to lie in intervals.
 
-Plain differences of corners cancel for narrow intervals and in far tails. So each interval becomes two
-weighted nodes in whichever of three ways is most accurate at that point:
+That probability is a signed sum of the copula over the corners of a box, which cancels for narrow intervals
+and in far tails. So each interval is split into weighted nodes in the most accurate of three ways:
 
-- a difference of its two corners;
-- Gauss quadrature of the derivative in t, which is positive;
+- the difference of its two corners;
+- Gauss-Legendre quadrature of the derivative in t, which is positive;
 - the same in h(t), where t is too near the link's singularity but the outer copula is still smooth.
 
 Intervals are split widest first, and each multiplies the nodes by 2 or 3 whichever way is chosen.
@@ -32,12 +32,12 @@ LOG_UNDERSTATED = 12.0
 
 
 class Gauss(NamedTuple):
-    """A rule on [0, 1]. Over a span in the integrand's own units, it errs by span^(2 points) / `divisor`."""
+    """A Gauss-Legendre rule on [0, 1]. With n nodes its relative error is span^(2n) / `divisor`."""
 
     nodes: tuple[float, ...]
     weights: tuple[float, ...]
     divisor: float
-    widest: float
+    max_span: float
 
     def is_better(self, log_span: Array, log_loss: Array, log_loss_before: Array) -> Array:
         """Whether it errs less than a difference that magnifies rounding by `log_loss`.
@@ -46,50 +46,53 @@ class Gauss(NamedTuple):
         So they count in its favour only for all nodes at once, as judged at the first, whose span is longest.
         """
         excess = 2 * len(self.nodes) * log_span - log(self.divisor) - LOG_ROUNDING - log_loss
-        short = log_span < log(self.widest)
-        return short & ((excess < 0) | (short & (excess < log_loss_before))[:1])
+        short = log_span < log(self.max_span)
+        better_for_all = (short & (excess < log_loss_before))[:1]
+        return short & ((excess < 0) | better_for_all)
 
 
 TWO_POINT = Gauss((0.5 - 12**-0.5, 0.5 + 12**-0.5), (1 / 2, 1 / 2), 4320, 0.2)
 THREE_POINT = Gauss((0.5 - 0.15**0.5, 0.5 + 0.15**0.5, 0.5), (5 / 18, 5 / 18, 8 / 18), 2016000, 1.2)
 
 
+class Sites(NamedTuple):
+    """The visits of several sites, on the scale t of the inner generators.
+
+    `log_t` is each period's near corner, and `order` counts its exact visits, both as (periods, sites).
+    `log_width` is each interval's length in t, as (intervals, sites). `member` marks its period, as
+    (intervals, periods, sites), or no period if the site has fewer intervals.
+    """
+
+    log_t: Array
+    order: Array
+    member: Array
+    log_width: Array
+
+
 class Nodes(NamedTuple):
-    """Weighted points of evaluation. The first four are (nodes, periods, sites), the rest (nodes, sites)."""
+    """Weighted points of evaluation. The first five are (nodes, periods, sites), the rest (nodes, sites).
+
+    Where a period's last interval, of `log_width_in_h` in t, is integrated in h, the node is `log_extra_h`
+    beyond h(t). `log_loss` is how much the differences so far magnify rounding.
+    """
 
     log_t: Array
     order: Array
     in_h: Array
     log_extra_h: Array
+    log_width_in_h: Array
     log_weight: Array
     sign: Array
     log_loss: Array
 
 
-def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array) -> Array:
-    """log of the copula's derivative of `order`, differenced over intervals that reach up from `log_t`.
-
-    `log_t` and `order` are (periods, sites). `log_width` is each interval's length in t, as (intervals,
-    sites), and `member` marks its period, as (intervals, periods, sites), or none if the site has fewer.
-    """
-    nodes, parents = integration_nodes(nest, log_t, order, member, log_width)
-    link = link_at(nest, nodes)
-    outer = nest.outer(link)
-    plain, log_corner, sign = corners(outer, nodes, parents, member.any((0, 1)))
-    log_term = nodes.log_weight + jnp.where(plain, log_corner, nest.log_derivative(link, outer, nodes.order))
-    log_term = jnp.where(nodes.sign == 0, LOG_ZERO, log_term)
-    top = lax.stop_gradient(log_term.max(0))
-    total = (nodes.sign * sign * jnp.exp(log_term - top)).sum(0)
-    return top + jnp.log(jnp.maximum(total, jnp.finfo(total.dtype).eps))
-
-
-def integration_nodes(
-    nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array
-) -> tuple[Nodes, int]:
-    """The nodes for `log_probability`, and how many there were before the last split."""
+def integration_nodes(nest: Nest, sites: Sites) -> tuple[Nodes, int]:
+    """The nodes whose signed sum is a site's probability, and how many there were before the last split."""
+    log_t, order, member, log_width = sites
     zeros = jnp.zeros((1, log_t.shape[-1]), log_t.dtype)
     no_h = jnp.zeros((1, *log_t.shape), bool)
-    nodes = Nodes(log_t[None], order[None], no_h, jnp.full(no_h.shape, LOG_ZERO), zeros, zeros + 1, zeros)
+    none = jnp.full(no_h.shape, LOG_ZERO)
+    nodes = Nodes(log_t[None], order[None], no_h, none, jnp.zeros_like(none), zeros, zeros + 1, zeros)
     if len(member) > 1:
         member, log_width = _widest_first(nest, log_t, member, log_width)
         nodes = nodes._replace(log_loss=_links_loss(nest, log_t, order, member, log_width)[None])
@@ -98,7 +101,7 @@ def integration_nodes(
         rule = TWO_POINT if i < TWO_POINT_SPLITS else THREE_POINT
         parents = len(nodes.sign)
         if i == TWO_POINT_SPLITS:
-            nodes = nodes._replace(log_loss=_feared_loss(nest, log_t, member, log_width, nodes.log_loss))
+            nodes = nodes._replace(log_loss=_worst_loss(nest, log_t, member, log_width, nodes.log_loss))
         nodes = _split(nest, rule, nodes, member[i], log_width[i], member[i + 1 :].sum(0), final_order)
     return nodes, parents
 
@@ -107,7 +110,7 @@ def corners(outer: Psi, nodes: Nodes, parents: int, split: Array) -> tuple[Array
     """Which nodes take no derivative, and the log and sign of their terms.
 
     At sites with an interval, which `split` marks, they come in pairs of opposite sign. So near 1 they can
-    all be taken as psi - 1.
+    all be taken as psi - 1, which cancels less.
     """
     plain = materialize((nodes.order == 0).all(1))
     high = jnp.tile(outer.value.lower[:parents] > LOG_HALF, (len(plain) // parents, 1))
@@ -115,24 +118,24 @@ def corners(outer: Psi, nodes: Nodes, parents: int, split: Array) -> tuple[Array
     return plain, jnp.where(flipped, outer.value.upper, outer.value.lower), jnp.where(flipped, -1, 1)
 
 
-def _pick(values: Array, member: Array) -> Array:
+def in_own_period(values: Array, member: Array) -> Array:
     """The value in the interval's own period."""
     return sum(rows(jnp.where(member, values, 0), -2))  # type: ignore[return-value]
 
 
 def _widest_first(nest: Nest, log_t: Array, member: Array, log_width: Array) -> tuple[Array, Array]:
-    """The intervals in falling order of their reach in h, after those that a site lacks."""
+    """The intervals in falling order of their length in h, after those that a site lacks."""
     base = nest.link(log_t)
     wide = nest.link(log_sum([log_t, log_width[:, None]]))
-    reach = _log_reach(base, wide, log_width[:, None])
-    key = lax.stop_gradient(jnp.where(member.any(1), _pick(reach, member), jnp.inf))
+    reach = log_length_in_h(base, wide, log_width[:, None])
+    key = lax.stop_gradient(jnp.where(member.any(1), in_own_period(reach, member), jnp.inf))
     index = np.arange(len(member))
     before = (key[:, None] > key) | ((key[:, None] == key) & (index[:, None] < index)[..., None])
     chosen = before.sum(0) == index[:, None, None]
     return (chosen[:, :, None] & member).any(1), jnp.where(chosen, log_width, 0).sum(1)
 
 
-def _log_reach(near: Link, far: Link, log_width: Array) -> Array:
+def log_length_in_h(near: Link, far: Link, log_width: Array) -> Array:
     """log(h(t + width) - h(t)). Where the difference cancels, the slope gives it."""
     cancels = far.log_value - near.log_value < 1e-8
     return jnp.where(cancels, far.log_slope + log_width, log_difference(far.log_value, near.log_value))
@@ -153,7 +156,7 @@ def _links_loss(nest: Nest, log_t: Array, order: Array, member: Array, log_width
     return lax.stop_gradient(loss.sum(0))
 
 
-def _feared_loss(nest: Nest, log_t: Array, member: Array, log_width: Array, log_loss: Array) -> Array:
+def _worst_loss(nest: Nest, log_t: Array, member: Array, log_width: Array, log_loss: Array) -> Array:
     """The log of how much differences across all the intervals could magnify rounding.
 
     `log_loss` counts on the derivatives to steepen, but the terms that do are weighted by the outer copula's
@@ -163,7 +166,7 @@ def _feared_loss(nest: Nest, log_t: Array, member: Array, log_width: Array, log_
     log_t, log_width = lax.stop_gradient((log_t, log_width))
     link = nest.link(log_t)
     outer = nest.outer(link)
-    spans = log_width + _pick(link.log_slope, member) + outer.log_slope - outer.value.lower
+    spans = log_width + in_own_period(link.log_slope, member) + outer.log_slope - outer.value.lower
     flat = jnp.where(member.any(1), jnp.maximum(-LOG_HALF - spans, 0), 0).sum(0)
     gap = lax.stop_gradient(nest.outer_gap)
     return jnp.maximum(log_loss, jnp.minimum(flat, log_loss + LOG_UNDERSTATED - jnp.log(gap)))
@@ -179,9 +182,9 @@ def link_at(nest: Nest, nodes: Nodes) -> Link:
 def _split(
     nest: Nest, rule: Gauss, nodes: Nodes, member: Array, log_width: Array, to_come: Array, final_order: Array
 ) -> Nodes:
-    """New nodes for each one, across one more interval. `to_come` counts each period's intervals after it."""
+    """Split every node across one more interval. `to_come` counts each period's intervals after it."""
     link, far_t = link_at(nest, nodes), log_sum([nodes.log_t, log_width])
-    log_reach = _pick(_log_reach(link, nest.link(far_t), log_width), member)
+    log_reach = in_own_period(log_length_in_h(link, nest.link(far_t), log_width), member)
     spans = partial(_log_spans, link, nest.outer(link), member, log_width, log_reach)
     # Quadrature feels derivatives past the final order; a difference, those not yet differenced.
     smooth, steep = lax.stop_gradient((spans(final_order[None], 2), spans(nodes.order + to_come, 0)))
@@ -200,6 +203,7 @@ def _split(
             nodes.order + (step_t | step_h),
             nodes.in_h | step_h,
             jnp.where(step_h, log_reach[:, None] + log(offset), nodes.log_extra_h),
+            jnp.where(step_h, log_width, nodes.log_width_in_h),
             nodes.log_weight + jnp.where(in_t | in_h, log_length + log(weight), 0),
             jnp.where(in_t | in_h, nodes.sign, sign),
             nodes.log_loss + jnp.where(differenced, loss_t, 0),
@@ -213,10 +217,10 @@ def _split(
 
 
 def _log_spans(
-    link: Link, outer: Psi, member: Array, log_width: Array, log_reach: Array, order: Array, more: int
+    link: Link, outer: Psi, member: Array, log_width: Array, log_reach: Array, order: Array, extra: int
 ) -> tuple[Array, Array]:
-    """The interval's length in t and in h, in units over which a derivative changes by a factor e."""
-    steepening = outer.log_bend + jnp.log(order.sum(1) + more)
+    """The interval's spans: its length in t and in h, in units in which a derivative changes e-fold."""
+    steepening = outer.log_bend + jnp.log(order.sum(1) + extra)
     outer_rate = jnp.maximum(outer.log_slope - outer.value.lower, steepening)
-    rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(order + more))
-    return log_width + _pick(rate, member), log_reach + outer_rate
+    rate = jnp.maximum(link.log_slope + outer_rate[:, None], link.log_bend + jnp.log(order + extra))
+    return log_width + in_own_period(rate, member), log_reach + outer_rate

@@ -36,7 +36,7 @@ class Joe(PowerFamily):
         return Link(log_value, log_slope + z.lower, z.lower - z.upper)
 
     def remainder(self, log_t: Array, gap: Array, order: int) -> Remainder:
-        """With y = 1 - e^-t it is y - y^(1 / theta). Under independence V is 1, with a first moment alone."""
+        """With y = 1 - e^-t it is y - y^(1 / theta). Independence, where V is 1, has only a first moment."""
         log_y = decay(xp.minimum(log_t, float(np.log(-LOG_TINY)))).upper
         stretch = xp.expm1(gap * log_y)
         return Remainder(
@@ -55,9 +55,9 @@ def _reflected_power(u: Tails, exponent: Array) -> tuple[Tails, Array]:
 
 
 def kendall(excess: np.ndarray) -> np.ndarray:
-    """tau at theta = 1 + excess: 1 - x (digamma(1 + x) - digamma(2)) / (x - 1), for x = 2 / theta.
+    """Kendall's tau at theta = 1 + excess: 1 - x (digamma(1 + x) - digamma(2)) / (x - 1), for x = 2 / theta.
 
-    The quotient is taken as a mean of the trigamma function, which has no gap at theta = 2.
+    The quotient is taken as a mean of the trigamma function, which avoids 0 / 0 at theta = 2.
     """
     x = 2 / (1 + excess)
     nodes, weights = np.polynomial.legendre.leggauss(14)

@@ -1,8 +1,9 @@
-"""The probability of intervals under Gumbel's and Joe's families when `tau_between` is near 0.
+"""The probability of a site's intervals, summed over the nodes of `intervals` and the parts of `close_taus`.
 
-In the dependent tail the generator is then e^-t, which is too flat to difference, plus a small remainder,
-which is too steep for quadrature. So e^-t serves as a control variate. Under it the periods are independent,
-and their probabilities multiply. Only the remainder is summed over the nodes of `intervals`.
+Gumbel's and Joe's families need one step more when `tau_between` is near 0. In their dependent tail the
+generator is then e^-t, which is too flat to difference, plus a small remainder, which is too steep for
+quadrature. So e^-t serves as a control variate. Under it the periods are independent, and their probabilities
+multiply. Only the remainder is summed over the nodes.
 
 Each period's own probability is the same problem with one period, where the part of e^-t has a closed form.
 """
@@ -14,8 +15,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from floraljax.copulas.archimedean import intervals
-from floraljax.copulas.archimedean.intervals import Nodes
+from floraljax.copulas.archimedean import close_taus, intervals
+from floraljax.copulas.archimedean.close_taus import SignedSum, Slopes
+from floraljax.copulas.archimedean.family import Psi
+from floraljax.copulas.archimedean.intervals import Sites
 from floraljax.copulas.archimedean.nested import Nest
 from floraljax.copulas.archimedean.power import PowerFamily
 from floraljax.special.arithmetic import decay
@@ -28,25 +31,30 @@ LOG_LARGEST = 50.0
 
 
 def log_probability(nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array) -> Array:
-    """`intervals.log_probability`, for any family and however small the taus."""
+    """The log of the copula's derivative of `order`, differenced over intervals, for any family and taus.
+
+    The arguments are the fields of `intervals.Sites`.
+    """
+    sites = Sites(log_t, order, member, log_width)
     if not isinstance(nest.family, PowerFamily):
-        return intervals.log_probability(nest, log_t, order, member, log_width)
+        log_scale, total, _ = _signed_sum(nest, sites, False)
+        return log_scale + jnp.log(jnp.maximum(total, jnp.finfo(total.dtype).eps))
     if len(nest.groups) == 1:
         # With one period, the two levels of the copula make a single generator at `within`.
         gap = nest.outer_gap + nest.gap[0, 0] * (1 - nest.outer_gap)
         return _one_period(nest, nest.within[0, 0], gap, log_t[0], order[0], member[:, 0], log_width)
 
-    def periods_apart() -> Array:
-        """e^-h is the family's own generator, at the ratio of the two thetas."""
-        each = jax.vmap(partial(_one_period, nest), (0, 0, 0, 0, 1, None))
+    def independent_periods() -> Array:
+        """The sum over periods, for each of which e^-h is the family's generator at the thetas' ratio."""
+        per_period = jax.vmap(partial(_one_period, nest), (0, 0, 0, 0, 1, None))
         ratio = nest.within[:, 0] / nest.between
-        return each(ratio, nest.gap[:, 0], log_t, order, member, log_width).sum(0)
+        return per_period(ratio, nest.gap[:, 0], log_t, order, member, log_width).sum(0)
 
     dtype = jnp.result_type(log_t, nest.between)
     log_independent = lax.cond(
-        in_any_case(nest.outer_gap < NEAR), periods_apart, lambda: jnp.zeros(log_t.shape[1:], dtype)
+        in_any_case(nest.outer_gap < NEAR), independent_periods, lambda: jnp.zeros(log_t.shape[1:], dtype)
     )
-    return _plus_remainder(log_independent, nest, log_t, order, member, log_width)
+    return _plus_remainder(log_independent, nest, sites)
 
 
 def _one_period(
@@ -55,52 +63,88 @@ def _one_period(
     """The log probability of one period's visits, under the generator at `theta`."""
     visits = max(nest.groups)
     within = theta.reshape(1, 1)
-    alone = Nest(nest.family, (visits,), visits, within, theta, jnp.zeros_like(within), gap)
+    single = Nest(nest.family, (visits,), visits, within, theta, jnp.zeros_like(within), gap)
     if len(member) > visits:
         chosen = member & (member.cumsum(0) == jnp.arange(1, visits + 1)[:, None, None])
         member, log_width = chosen.any(1), jnp.where(chosen, log_width, 0).sum(1)
     # Under independence the probability is e^-t times the product of 1 - e^-width.
     shares = jnp.where(member, decay(jnp.minimum(log_width, LOG_LARGEST)).upper, 0)
     log_independent = shares.sum(0) - jnp.exp(jnp.minimum(log_t, LOG_LARGEST))
-    return _plus_remainder(log_independent, alone, log_t[None], order[None], member[:, None], log_width)
+    return _plus_remainder(
+        log_independent, single, Sites(log_t[None], order[None], member[:, None], log_width)
+    )
 
 
-def _plus_remainder(
-    log_independent: Array, nest: Nest, log_t: Array, order: Array, member: Array, log_width: Array
-) -> Array:
-    """The log probability, given that under an independent outer copula, which is used only if `near`."""
+def _plus_remainder(log_independent: Array, nest: Nest, sites: Sites) -> Array:
+    """The log probability. `log_independent`, that under an independent outer copula, is used near it."""
     near = nest.outer_gap < NEAR
-    # The remainder steepens as a generator does that is far from independence.
-    steep = replace(nest, outer_gap=jnp.where(near, 1, nest.outer_gap))
-    nodes, parents = intervals.integration_nodes(steep, log_t, order, member, log_width)
-    log_term, factor = _terms(nest, near, nodes, parents, member.any((0, 1)))
-    top = lax.stop_gradient(log_term.max(0))
-    terms = factor * jnp.exp(log_term - top)
-    total, eps = terms.sum(0), jnp.finfo(terms.dtype).eps
+    log_scale, total, magnitude = _signed_sum(nest, sites, near)
+    eps = jnp.finfo(total.dtype).eps
     # A remainder that is lost in rounding counts as none.
-    counts = jnp.abs(total) > eps * (8 + jnp.abs(top)) * jnp.abs(terms).sum(0)
-    log_total = top + jnp.log(jnp.where(near, jnp.where(counts, jnp.abs(total), 1), jnp.maximum(total, eps)))
+    is_resolved = jnp.abs(total) > eps * (8 + jnp.abs(log_scale)) * magnitude
+    size = jnp.where(near, jnp.where(is_resolved, jnp.abs(total), 1), jnp.maximum(total, eps))
+    log_total = log_scale + jnp.log(size)
     # A negative remainder takes away a share of the order of the gap, and so cancels nothing.
-    less = log_independent + jnp.log1p(-jnp.exp(jnp.minimum(log_total - log_independent, -1)))
-    both = jnp.where(total > 0, log_sum([log_independent, log_total]), less)
-    return jnp.where(near, jnp.where(counts, both, log_independent), log_total)
+    log_reduced = log_independent + jnp.log1p(-jnp.exp(jnp.minimum(log_total - log_independent, -1)))
+    log_combined = jnp.where(total > 0, log_sum([log_independent, log_total]), log_reduced)
+    return jnp.where(near, jnp.where(is_resolved, log_combined, log_independent), log_total)
 
 
-def _terms(nest: Nest, near: Array, nodes: Nodes, parents: int, split: Array) -> tuple[Array, Array]:
-    """Each node's term as a logarithm and a signed factor: the remainder's if `near`, or else the whole's."""
-    family = nest.family
-    assert isinstance(family, PowerFamily)
+def _signed_sum(nest: Nest, sites: Sites, near: Array | bool) -> SignedSum:
+    """The probability, or if `near` only the remainder's part in it."""
+    if close_taus.parted_periods(nest, sites):
+        return close_taus.sum_of_parts(partial(_sum_over_nodes, near), nest, sites)
+    return _sum_over_nodes(near, nest, sites, None)
+
+
+def _sum_over_nodes(near: Array | bool, nest: Nest, sites: Sites, slopes: Slopes | None) -> SignedSum:
+    """`_signed_sum` for one of the parts of `close_taus`, or without `slopes` for the whole."""
+    # A remainder or a slope steepens as a generator or a link does that has a wide gap.
+    steep = replace(nest, outer_gap=jnp.where(near, 1, nest.outer_gap))
+    if slopes is not None:
+        steep = replace(steep, gap=jnp.where(slopes.taken, 1, nest.gap))
+    nodes, parents = intervals.integration_nodes(steep, sites)
     link = intervals.link_at(nest, nodes)
     log_s = nest.outer_argument(link)
     outer = nest.psi(log_s)
-    remainder = family.remainder(jnp.minimum(log_s, LOG_LARGEST), nest.outer_gap, nest.most)
-    leading = [jnp.where(near, share, 1) for share in remainder.leading]
-    moments = family.remaining_moments(outer, nest.outer_gap, leading)
-    log_derivative, derivative = nest.derivative(link, outer, nodes.order, *moments)
-    plain, log_corner, sign = intervals.corners(outer, nodes, parents, split)
-    log_corner = jnp.where(near, outer.value.lower + outer.value.upper, log_corner)
-    # Far from independence the derivative is positive, and its size belongs in the logarithm.
-    size = lax.stop_gradient(jnp.where(near | plain, 1, jnp.maximum(derivative, jnp.finfo(log_s.dtype).tiny)))
+    plain, log_corner, corner = intervals.corners(outer, nodes, parents, sites.member.any((0, 1)))
+    if isinstance(nest.family, PowerFamily):
+        remainder = nest.family.remainder(jnp.minimum(log_s, LOG_LARGEST), nest.outer_gap, 0)
+        log_corner = jnp.where(near, outer.value.lower + outer.value.upper, log_corner)
+        corner = jnp.where(near, remainder.value, corner)
+
+    def of_whole() -> tuple[Array, Array]:
+        log_ratio, moments = _moments(near, nest, log_s, outer, nest.most)
+        polynomials = nest.polynomials(link, log_ratio[:, None], nodes.order)
+        return nest.frailty_mean(outer, *polynomials, log_ratio, moments)
+
+    def of_slopes() -> tuple[Array, Array]:
+        assert slopes is not None
+        max_order = nest.most + close_taus.parted_periods(nest, sites)
+        log_ratio, moments = _moments(near, nest, log_s, outer, max_order)
+        polynomials = close_taus.polynomials(nest, nodes, log_ratio[:, None], slopes)
+        return nest.frailty_mean(outer, *polynomials, log_ratio, moments)
+
+    if slopes is None:
+        log_derivative, derivative = of_whole()
+    else:
+        log_derivative, derivative = lax.cond(in_any_case(slopes.taken.any()), of_slopes, of_whole)
+        plain &= ~slopes.taken.any(0)
+    # Far from independence the derivative can be tiny, and its size belongs in the logarithm.
+    size = lax.stop_gradient(
+        jnp.where(near | plain, 1, jnp.maximum(abs(derivative), jnp.finfo(log_s.dtype).tiny))
+    )
     log_term = nodes.log_weight + jnp.where(plain, log_corner, log_derivative + jnp.log(size))
-    factor = jnp.where(plain, jnp.where(near, remainder.value, sign), derivative / size)
-    return jnp.where(nodes.sign == 0, LOG_ZERO, log_term), nodes.sign * factor
+    factor = nodes.sign * jnp.where(plain, corner, derivative / size)
+    return SignedSum.of(jnp.where(nodes.sign == 0, LOG_ZERO, log_term), factor, abs(factor))
+
+
+def _moments(
+    near: Array | bool, nest: Nest, log_s: Array, outer: Psi, order: int
+) -> tuple[Array, list[Array]]:
+    """`Family.moments` of the outer generator, or if `near` of its remainder."""
+    if not isinstance(nest.family, PowerFamily):
+        return nest.family.moments(outer, nest.between, nest.outer_gap, order)
+    remainder = nest.family.remainder(jnp.minimum(log_s, LOG_LARGEST), nest.outer_gap, order)
+    leading = [jnp.where(near, share, 1) for share in remainder.leading]
+    return nest.family.remaining_moments(outer, nest.outer_gap, leading)

@@ -1,8 +1,8 @@
-"""Mixed derivatives of a nested Archimedean copula, in any subset of a site's visits.
+"""The density of a nested Archimedean copula, and its mixed derivatives in any subset of a site's visits.
 
 With t_p the sum of phi(u) over period p, the copula is psi(sum_p h(t_p)) = E exp(-V sum_p h(t_p)). Each
-period's derivatives bring down a polynomial in the frailty V; the polynomials multiply; and the mean turns
-powers of V into moments (Hofert and Pham 2013). No term is negative, and the cost is polynomial in visits.
+period's derivatives give a polynomial in the frailty V. The mean of their product is a sum of V's moments
+(Hofert and Pham 2013). No term is negative, and the cost is polynomial in the number of visits.
 
 Polynomials are lists of coefficients on a linear scale, beside one logarithm for their size. Arrays have the
 periods on their first axis and the sites on their last.
@@ -84,7 +84,7 @@ class Nest:
         return self.psi(self.outer_argument(link))
 
     def psi(self, log_s: Array) -> Psi:
-        """The outer generator. A power's bend is there at any gap to independence but none."""
+        """The outer generator at s. A `PowerFamily` has a bend everywhere but at independence itself."""
         psi = self.family.psi(log_s, self.between)
         if isinstance(self.family, PowerFamily):
             return psi._replace(log_bend=bend_if_any(psi.log_bend, self.outer_gap))
@@ -92,38 +92,42 @@ class Nest:
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
         """log |derivative| of the copula, `order[p]` times in each t_p. Not all orders may be 0."""
-        moments = self.family.moments(outer, self.between, self.outer_gap, self.most)
-        log_size, factor = self.derivative(link, outer, order, *moments)
+        log_ratio, moments = self.family.moments(outer, self.between, self.outer_gap, self.most)
+        log_size, periods = self.polynomials(link, log_ratio[..., None, :], order)
+        log_size, factor = self.frailty_mean(outer, log_size, periods, log_ratio, moments)
         return log_size + jnp.log(factor)
 
-    def derivative(
-        self, link: Link, outer: Psi, order: Array, log_ratio: Array, moments: list[Array]
+    def frailty_mean(
+        self, outer: Psi, log_size: Array, periods: Polynomial, log_ratio: Array, moments: list[Array]
     ) -> tuple[Array, Array]:
-        """That derivative as a logarithm and a factor of moderate size, given `Family.moments`."""
-        log_size, periods = self._polynomials(link, log_ratio[..., None, :], order)
+        """The mean of the product of the periods' `polynomials`, given `Family.moments`.
+
+        It is returned as a logarithm and a factor of moderate size.
+        """
+        extra_degree = len(periods) - 1 - max(self.groups)
         carry = jnp.exp(-log_ratio) if self.family.discrete else None
         by_period = [rows(coefficient, -2) for coefficient in periods]
         product: Polynomial = []
         for period, visits in enumerate(self.groups):
-            factor = [coefficient[period] for coefficient in by_period[: visits + 1]]
-            product = _multiply(product, factor, carry)[: self.most + 1] if product else factor
+            factor = [coefficient[period] for coefficient in by_period[: visits + extra_degree + 1]]
+            product = _multiply(product, factor, carry)[: len(moments) + 1] if product else factor
         mean = sum(term * moment for term, moment in zip(product[1:], moments, strict=True))
         size = sum(rows(log_size, -2))
         return outer.log_slope - log_ratio + size, mean + product[0]
 
-    def _polynomials(self, link: Link, log_ratio: Array, order: Array) -> tuple[Array, Polynomial]:
-        """Each period's polynomial in V / r, and the log of the factor taken out of it."""
-        most = max(self.groups)
+    def polynomials(self, link: Link, log_ratio: Array, order: Array) -> tuple[Array, Polynomial]:
+        """Each period's derivative of e^(-V h), over e^(-V h): a log scale, and a polynomial in V / r."""
+        degree = max(self.groups)
         log_slope = link.log_slope + log_ratio
         log_scale = jnp.maximum(log_slope, link.log_bend)
         log_scale = lax.stop_gradient(jnp.maximum(log_scale, 0) if self.family.discrete else log_scale)
         slope, bend = jnp.exp(log_slope - log_scale), jnp.exp(link.log_bend - log_scale)
-        share = _stirling_row(order, most, jnp.exp(-log_scale) if self.family.discrete else None)
-        bell = bell_triangle(self.gap, most)
+        share = _stirling_row(order, degree, jnp.exp(-log_scale) if self.family.discrete else None)
+        bell = bell_triangle(self.gap, degree)
         coefficients = [share[0]]
-        for j in range(1, most + 1):
-            total = share[most] * bell[most][j]
-            for m in range(most - 1, j - 1, -1):
+        for j in range(1, degree + 1):
+            total = share[degree] * bell[degree][j]
+            for m in range(degree - 1, j - 1, -1):
                 total = total * bend + share[m] * bell[m][j]
             coefficients.append(total * slope ** (j - 1))
         return jnp.where(order > 0, log_slope + (order - 1) * log_scale, 0), coefficients
@@ -135,7 +139,7 @@ def grid_columns(groups: Sequence[int]) -> np.ndarray:
 
 
 def on_grid(groups: Sequence[int]) -> np.ndarray:
-    """Which of `grid_columns` are no repeats, as (visits, periods, 1)."""
+    """Which of `grid_columns` are not repeats, as (visits, periods, 1)."""
     return (np.arange(max(groups))[:, None] < groups)[..., None]
 
 
@@ -144,16 +148,16 @@ def period_sums(log_phi: Array, present: Array) -> Array:
     return log_sum(rows(jnp.where(present, log_phi, LOG_ZERO)))
 
 
-def _stirling_row(order: Array, most: int, unit: Array | None) -> Polynomial:
-    """How `order` derivatives in t spread over 0 ... `most` derivatives in the link's own variable.
+def _stirling_row(order: Array, degree: int, unit: Array | None) -> Polynomial:
+    """How `order` derivatives in t spread over 0 ... `degree` derivatives in the link's own variable.
 
     That variable is t for a continuous frailty. For a discrete one it is e^-t, which gives the Stirling
     numbers of the second kind, here with a factor of `unit` for each derivative lost.
     """
-    row = [(order == m).astype(order.dtype) for m in range(most + 1)]
+    row = [(order == m).astype(order.dtype) for m in range(degree + 1)]
     if unit is not None:
         stirling: Polynomial = [0, 1]
-        for n in range(2, most + 1):
+        for n in range(2, degree + 1):
             stirling = [0, *(m * stirling[m] + stirling[m - 1] for m in range(1, n)), 1]
             for m in range(1, n):
                 row[m] = jnp.where(order == n, float(stirling[m]) * unit ** (n - m), row[m])
@@ -161,9 +165,9 @@ def _stirling_row(order: Array, most: int, unit: Array | None) -> Polynomial:
 
 
 def _multiply(first: Polynomial, second: Polynomial, carry: Array | None) -> Polynomial:
-    """A product of polynomials in powers of V, or, given `carry` = 1 / r, in its falling factorials.
+    """The product of two polynomials in powers of V, or, given `carry` = 1 / r, in its falling factorials.
 
-    There (V)_k (V - i) = (V)_(k + 1) + (k - i) (V)_k, and no k below i survives the first i factors.
+    These obey (V)_k (V - i) = (V)_(k + 1) + (k - i) (V)_k, and no k below i is left after i factors.
     """
     product = dict(enumerate(term * second[0] for term in first))
     shifted = dict(enumerate(first))

@@ -32,7 +32,7 @@ class PowerFamily(Family):
         raise NotImplementedError
 
     def remainder(self, log_t: Array, gap: Array, order: int) -> Remainder:
-        """For the moments up to `order`, at a `gap` to independence of 1 - 1 / theta."""
+        """The `Remainder` at t, for moments up to `order`. The `gap` to independence is 1 - 1 / theta."""
         raise NotImplementedError
 
     def remaining_moments(self, psi: Psi, gap: Array, leading: list[Array]) -> tuple[Array, list[Array]]:

@@ -1,4 +1,4 @@
-"""theta from tau where there is no closed form, as piecewise polynomials that are built on first use.
+"""theta from Kendall's tau where there is no closed form, by piecewise polynomials built on first use.
 
 Root-finding inside the density would cost more to compile than the rest of it. The tables agree with mpmath
 to 1e-11, and are smooth enough to differentiate.
@@ -30,16 +30,16 @@ class Table:
         piece = xp.clip(xp.floor(stop_gradient(x) * PIECES), 0, PIECES - 1)
         row = xp.take(self.coefficients.astype(x.dtype), piece.astype(np.int32), axis=0, mode="clip")
         value = row[..., 0]
-        for place in range(1, DEGREE + 1):
-            value = value * (x * PIECES - piece - 0.5) + row[..., place]
+        for k in range(1, DEGREE + 1):
+            value = value * (x * PIECES - piece - 0.5) + row[..., k]
         return value
 
 
-def solve(rising: Curve, target: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Where a rising function meets `target`, by bisection."""
+def solve(increasing: Curve, target: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Where an increasing function meets `target`, by bisection."""
     for _ in range(54):
         middle = (low + high) / 2
-        below = rising(middle) < target
+        below = increasing(middle) < target
         low, high = np.where(below, middle, low), np.where(below, high, middle)
     return (low + high) / 2
 
