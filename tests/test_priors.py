@@ -5,6 +5,7 @@ from scipy import special, stats
 
 from floraljax import InputError, priors
 from floraljax.models.floral.soft_range import SoftRange
+from floraljax.priors.base import SHORTHANDS
 
 pytestmark = pytest.mark.usefixtures("x64")
 LEVELS = np.array([0.001, 0.05, 0.3, 0.5, 0.8, 0.999])
@@ -39,7 +40,7 @@ SCIPY = {
 @pytest.mark.parametrize("text", SCIPY)
 def test_priors_are_scipys(text):
     prior, right = priors.parse(text), SCIPY[text]
-    assert str(prior) == text
+    assert str(prior) == text or (text.partition("(")[0] in SHORTHANDS and priors.parse(str(prior)) == prior)
     np.testing.assert_allclose(prior.quantile(LEVELS), right.ppf(LEVELS), rtol=1e-8, atol=1e-12)
     np.testing.assert_allclose(
         prior.log_density(right.ppf(LEVELS)), right.logpdf(right.ppf(LEVELS)), rtol=1e-6
@@ -57,7 +58,7 @@ def test_transform_carries_the_density(text):
 
 
 def test_every_prior_is_checked_against_scipy():
-    assert {text.partition("(")[0] for text in SCIPY} == set(priors.PRIORS) - {"soft_range"}
+    assert {text.partition("(")[0] for text in SCIPY} - set(SHORTHANDS) == set(priors.PRIORS) - {"soft_range"}
 
 
 @pytest.mark.parametrize("text", SCIPY)

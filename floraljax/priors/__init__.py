@@ -1,29 +1,16 @@
 """Priors, as classes or as text such as "normal(0, 4)"."""
 
 from floraljax.priors.base import PRIORS, Prior, parse, prior
-from floraljax.priors.bounded import Beta, BetaProportion, LogitNormal, Triangular, Uniform
+from floraljax.priors.bounded import Beta, LogitNormal, Triangular, Uniform
 from floraljax.priors.halves import HalfCauchy, HalfLogistic, HalfNormal, HalfStudentT, positive_half
-from floraljax.priors.positive import (
-    ChiSquare,
-    Exponential,
-    Gamma,
-    InvChiSquare,
-    InvGamma,
-    LogNormal,
-    Pareto,
-    Rayleigh,
-    ScaledInvChiSquare,
-    Weibull,
-)
+from floraljax.priors.positive import Exponential, Gamma, InvGamma, LogNormal, Pareto, Weibull
 from floraljax.priors.real import Cauchy, DoubleExponential, Logistic, Normal, StudentT
 from floraljax.priors.table import Parameter, ParameterTable
 
 __all__ = [
     "PRIORS",
     "Beta",
-    "BetaProportion",
     "Cauchy",
-    "ChiSquare",
     "DoubleExponential",
     "Exponential",
     "Gamma",
@@ -31,7 +18,6 @@ __all__ = [
     "HalfLogistic",
     "HalfNormal",
     "HalfStudentT",
-    "InvChiSquare",
     "InvGamma",
     "LogNormal",
     "Logistic",
@@ -41,8 +27,6 @@ __all__ = [
     "ParameterTable",
     "Pareto",
     "Prior",
-    "Rayleigh",
-    "ScaledInvChiSquare",
     "StudentT",
     "Triangular",
     "Uniform",

@@ -71,30 +71,6 @@ class Prior:
         return f"{self.name}({', '.join(numbers)})"
 
 
-class SpecialCase(Prior):
-    """A prior that is another one with particular numbers, as the exponential is a gamma of shape 1."""
-
-    @property
-    def general(self) -> Prior:
-        raise NotImplementedError
-
-    @property
-    def support(self) -> tuple[Any, Any]:
-        return self.general.support
-
-    def transform(self, z: Array) -> tuple[Array, Array]:
-        return self.general.transform(z)
-
-    def position(self, value: Any) -> Any:
-        return self.general.position(value)
-
-    def log_density(self, value: Array) -> Array:
-        return self.general.log_density(value)
-
-    def quantile(self, p: Any) -> Any:
-        return self.general.quantile(p)
-
-
 @jax.jit
 def _log_density(prior: Prior, values: Array) -> Array:
     return prior.log_density(values)
@@ -112,6 +88,12 @@ def prior[P: type[Prior]](name: str, *positive: str) -> Callable[[P], P]:
     return register
 
 
+def shorthand[F: Callable[..., Prior]](function: F) -> F:
+    """Register a function's name as one that users may type for a special case of another prior."""
+    SHORTHANDS[function.__name__] = function
+    return function
+
+
 def parse(given: str | Prior) -> Prior:
     """A checked prior, from itself or from text such as "normal(0, 4)"."""
     if not isinstance(given, Prior):
@@ -125,6 +107,8 @@ def parse(given: str | Prior) -> Prior:
         numbers = call[2].split(",") if call[2].strip() else []
         try:
             given = makers[name](*map(float, numbers))
+        except InputError:
+            raise
         except (TypeError, ValueError):
             needs = ", ".join(signature(makers[name]).parameters)
             advice = f"Give numbers for {name}({needs})." if needs else f"{name}() takes no numbers."

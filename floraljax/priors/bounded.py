@@ -4,8 +4,6 @@ Where a quantile function is cheap the map makes z a standard normal, the scale 
 proposals fit best.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
@@ -16,7 +14,7 @@ from jax.scipy.special import logit
 from scipy import special
 
 from floraljax.errors import InputError
-from floraljax.priors.base import Prior, SpecialCase, prior
+from floraljax.priors.base import Prior, prior, shorthand
 from floraljax.special.logspace import normal_cdf
 
 
@@ -128,18 +126,8 @@ class Beta(Prior):
         return special.betaincinv(self.a, self.b, p)
 
 
-@prior("beta_proportion", "mean", "concentration")
-class BetaProportion(SpecialCase):
-    """The Beta distribution by its mean, and the sum of its two shapes."""
-
-    mean: float
-    concentration: float
-
-    @property
-    def general(self) -> Prior:
-        return Beta(self.mean * self.concentration, (1 - self.mean) * self.concentration)
-
-    def check(self) -> None:
-        super().check()
-        if self.mean >= 1:
-            raise InputError(f"In the prior {self}, mean must be below 1.")
+@shorthand
+def beta_proportion(mean: float, concentration: float) -> Beta:
+    if mean >= 1:
+        raise InputError("In the prior beta_proportion, mean must be below 1.")
+    return Beta(mean * concentration, (1 - mean) * concentration)

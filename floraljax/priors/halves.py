@@ -1,7 +1,5 @@
 """The positive halves of priors that are symmetric about zero, for standard deviations."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp

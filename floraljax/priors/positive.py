@@ -1,7 +1,5 @@
 """Priors on positive numbers, with Stan's parameters. Each coordinate z is on the scale of the logarithm."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +9,7 @@ from jax.scipy import stats
 from jax.scipy.special import xlogy
 from scipy import special
 
-from floraljax.priors.base import SHORTHANDS, Prior, SpecialCase, prior
+from floraljax.priors.base import SHORTHANDS, Prior, prior, shorthand
 
 
 @prior("log_normal", "sd")
@@ -36,8 +34,7 @@ class LogNormal(Prior):
         return np.exp(self.mean + self.sd * special.ndtri(p))
 
 
-@prior("gamma", "shape", "rate")
-class Gamma(Prior):
+class _Gamma(Prior):
     shape: float
     rate: float
     support = 0.0, np.inf
@@ -55,24 +52,21 @@ class Gamma(Prior):
         return special.gammaincinv(self.shape, p) / self.rate
 
 
-@prior("exponential", "rate")
-class Exponential(SpecialCase):
-    """Its mean is 1 / rate."""
-
+@prior("gamma", "shape", "rate")
+class Gamma(_Gamma):
+    shape: float
     rate: float
 
-    @property
-    def general(self) -> Prior:
-        return Gamma(1.0, self.rate)
+
+@prior("exponential", "rate")
+class Exponential(_Gamma):
+    rate: float
+    shape = 1.0
 
 
-@prior("chi_square", "df")
-class ChiSquare(SpecialCase):
-    df: float
-
-    @property
-    def general(self) -> Prior:
-        return Gamma(self.df / 2, 0.5)
+@shorthand
+def chi_square(df: float) -> Gamma:
+    return Gamma(df / 2, 0.5)
 
 
 @prior("inv_gamma", "shape", "scale")
@@ -102,23 +96,14 @@ class InvGamma(Prior):
 SHORTHANDS["inverse_gamma"] = InvGamma
 
 
-@prior("inv_chi_square", "df")
-class InvChiSquare(SpecialCase):
-    df: float
-
-    @property
-    def general(self) -> Prior:
-        return InvGamma(self.df / 2, 0.5)
+@shorthand
+def inv_chi_square(df: float) -> InvGamma:
+    return InvGamma(df / 2, 0.5)
 
 
-@prior("scaled_inv_chi_square", "df", "scale")
-class ScaledInvChiSquare(SpecialCase):
-    df: float
-    scale: float
-
-    @property
-    def general(self) -> Prior:
-        return InvGamma(self.df / 2, self.df * self.scale**2 / 2)
+@shorthand
+def scaled_inv_chi_square(df: float, scale: float) -> InvGamma:
+    return InvGamma(df / 2, df * scale * abs(scale) / 2)
 
 
 @prior("weibull", "shape", "scale")
@@ -144,13 +129,9 @@ class Weibull(Prior):
         return self.scale * (-special.log1p(-p)) ** (1 / self.shape)
 
 
-@prior("rayleigh", "scale")
-class Rayleigh(SpecialCase):
-    scale: float
-
-    @property
-    def general(self) -> Prior:
-        return Weibull(2.0, 2**0.5 * self.scale)
+@shorthand
+def rayleigh(scale: float) -> Weibull:
+    return Weibull(2.0, 2**0.5 * scale)
 
 
 @prior("pareto", "lower", "shape")

@@ -1,7 +1,5 @@
 """Priors on the whole line. Each coordinate z is the value less its centre, in units of its scale."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax
@@ -11,7 +9,7 @@ from jax import Array
 from jax.scipy import stats
 from scipy import special
 
-from floraljax.priors.base import SHORTHANDS, Prior, prior
+from floraljax.priors.base import SHORTHANDS, Prior, prior, shorthand
 
 
 @prior("normal", "sd")
@@ -32,11 +30,9 @@ class Normal(Prior):
         return self.mean + self.sd * special.ndtri(p)
 
 
+@shorthand
 def std_normal() -> Normal:
     return Normal(0.0, 1.0)
-
-
-SHORTHANDS["std_normal"] = std_normal
 
 
 class _Student(Prior):

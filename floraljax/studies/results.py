@@ -13,6 +13,7 @@ from floraljax import engine
 from floraljax.errors import InputError
 from floraljax.report import page_path
 from floraljax.results import Fit
+from floraljax.results.convergence import MIN_ESS
 from floraljax.stamp import differences, stamp
 from floraljax.studies import calibration, findings, keys, recovery, rows, sensitivity, shards
 from floraljax.studies.findings import Status
@@ -24,7 +25,8 @@ from floraljax.tables import write_csv
 
 ANALYSES: dict[str, Any] = {"recovery": recovery, "calibration": calibration, "sensitivity": sensitivity}
 FAILED = ["cell", "replicate", "fit", "failure"]
-ESTIMATES = ["truth", "mean", "sd", "median", "lower", "upper"]
+# In posterior sds, four standard errors of the difference between two means that each have an ESS of 400.
+MONTE_CARLO_SHIFT = 0.3
 
 
 class Rerun(NamedTuple):
@@ -153,14 +155,17 @@ class StudyResults:
         return Rerun(fits, {one.trial.fit: one.reason for one in refused}, truth)
 
     def _reproduces(self, cell: int, replicate: int) -> bool:
-        """Whether this code gives the truth and estimates that are stored for a replicate, up to rounding."""
+        """Whether this code gives a replicate's stored truth, and its estimates within Monte Carlo error."""
         holding = [one for one in self._inventory.stored if one.cell == cell and replicate in one.replicates]
         if not holding:
             return False
         stored = pd.concat(block for _, block in self._folder.blocks(holding[:1]))
         fresh = rows.compute(self.study, cell, range(replicate, replicate + 1)).to_pandas()
-        before, now = (table.loc[table["replicate"] == replicate, ESTIMATES] for table in (stored, fresh))
-        return before.shape == now.shape and np.allclose(before, now, rtol=1e-6, atol=0, equal_nan=True)
+        before, now = (table[table["replicate"] == replicate].reset_index() for table in (stored, fresh))
+        if len(before) != len(now) or not np.allclose(before["truth"], now["truth"], equal_nan=True):
+            return False
+        moved = (before["mean"] - now["mean"]).abs() > MONTE_CARLO_SHIFT * before["sd"]
+        return not (moved & (before["failure"] == "") & (before["ess_bulk"] >= MIN_ESS)).any()
 
     def write_tables(self) -> list[Path]:
         for name, table in self.tables.items():
