@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from floraljax.copulas.archimedean.family import Family
-from floraljax.copulas.archimedean.nested import Nest, grid_columns, on_grid, period_sums
-from floraljax.copulas.archimedean.sampling import NOISE, draw
-from floraljax.copulas.registry import get
+from floraljax.copulas.archimedean.family import Family, Independence
+from floraljax.copulas.archimedean.nested import grid_columns, on_grid
+from floraljax.copulas.protocol import Copula, Values, Visits
+from floraljax.copulas.registry import copula_of, get
 from floraljax.errors import InputError
 from floraljax.special.logspace import LOG_HALF, Tails, floats
 
@@ -32,7 +32,8 @@ def logpdf(
     `tau_between` plays no part, and with no repeat visits `tau_within` plays none.
     """
     groups, taus = _checked(family, groups, tau_within, tau_between)
-    given, (u, *taus) = u, floats(u, *taus)
+    given = u
+    u, *taus = floats(u, *taus)
     if u.shape[-1:] != (sum(groups),):
         raise InputError(f"groups {groups} makes {sum(groups)} visits, but the shape of u is {u.shape}.")
     logs = None
@@ -40,7 +41,7 @@ def logpdf(
         # Float32 would round a u far in either tail to 0 or 1, but it can hold the logarithms.
         inner = np.clip(np.asarray(given, float), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
         logs = Tails(np.log(inner).astype(u.dtype), np.log1p(-inner).astype(u.dtype))
-    return _logpdf(get(family), groups, u, logs, *taus)
+    return _logpdf(copula_of(family), groups, u, logs, *taus)
 
 
 def sample(
@@ -55,39 +56,39 @@ def sample(
     groups, taus = _checked(family, groups, tau_within, tau_between)
     if not isinstance(sites, Integral) or sites < 1:
         raise InputError(f"sites must be a whole number above 0, not {sites!r}.")
-    return jnp.exp(draw_from_key(get(family), groups, sites, key, *floats(*taus)).lower).T
+    copula = copula_of(family)
+    return jnp.exp(draw_from_key(copula, groups, sites, key, copula.with_taus(*floats(*taus))).lower).T
 
 
 def tau_to_theta(family: str, tau: ArrayLike) -> Array:
     """The generator's parameter at Kendall's `tau`."""
-    (tau,), chosen = floats(tau), get(family)
-    return jnp.where(_in_range(chosen, tau), chosen.theta(tau), jnp.nan)
+    (tau,), generator = floats(tau), get(family)
+    in_range = (tau == 0) | ((tau > 0) & (tau < generator.max_tau))
+    return jnp.where(in_range, generator.theta(tau), jnp.nan)
 
 
 def theta_to_tau(family: str, theta: ArrayLike) -> Array:
     """Kendall's tau at the generator's parameter `theta`."""
-    chosen = get(family)
-    return _theta_to_tau(chosen, *floats(theta)) if chosen.max_tau else jnp.zeros_like(floats(theta)[0])
+    (theta,), generator = floats(theta), get(family)
+    return jnp.zeros_like(theta) if isinstance(generator, Independence) else _theta_to_tau(generator, theta)
 
 
 def tail_dependence(family: str, tau: ArrayLike) -> tuple[Array, Array]:
     """The lower and upper tail-dependence coefficients of a pair of visits with Kendall's `tau`."""
-    chosen = get(family)
-    lower, upper = chosen.tail_dependence(tau_to_theta(family, tau))
-    return (upper, lower) if chosen.survival else (lower, upper)
+    generator = get(family)
+    lower, upper = generator.tail_dependence(tau_to_theta(family, tau))
+    return (upper, lower) if generator.survival else (lower, upper)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def draw_from_key(
-    family: Family, groups: tuple[int, ...], sites: int, key: Array, tau_within: Array, tau_between: Array
-) -> Tails:
+def draw_from_key(copula: Copula, groups: tuple[int, ...], sites: int, key: Array, values: Values) -> Tails:
     """u as (visits, sites), with both tails for a margin's quantile function."""
-    dtype = tau_within.dtype
-    noise = -jnp.log(jax.random.uniform(key, (NOISE, sum(groups), sites), dtype, jnp.finfo(dtype).tiny))
+    dtype, shape = values["tau_within"].dtype, (copula.noise_per_visit, sum(groups), sites)
+    noise = -jnp.log(jax.random.uniform(key, shape, dtype, jnp.finfo(dtype).tiny))
     # The draws jump as the taus move, so their derivatives would be no derivatives of any mean.
-    within, between = lax.stop_gradient((jnp.broadcast_to(tau_within, len(groups)), tau_between))
-    u = draw(family, groups, noise, within[:, None], between[None])
-    return Tails(*(jnp.where(_ordered(family, within, between), tail, jnp.nan) for tail in u))
+    values = lax.stop_gradient({**values, "tau_within": jnp.broadcast_to(values["tau_within"], len(groups))})
+    u = copula.sample({name: value[..., None] for name, value in values.items()}, groups, noise)
+    return Tails(*(jnp.where(copula.allows(values), tail, jnp.nan) for tail in u))
 
 
 def checked_groups(groups: Sequence[int]) -> tuple[int, ...]:
@@ -98,13 +99,13 @@ def checked_groups(groups: Sequence[int]) -> tuple[int, ...]:
 
 def needed_taus(family: str, groups: tuple[int, ...], within: Any, between: Any) -> tuple[Any, Any]:
     """Both taus, one standing for the other where the design gives it no part."""
-    if not get(family).max_tau or groups == (1,):
-        return 0.0, 0.0
-    taus = between if max(groups) == 1 else within, within if len(groups) == 1 else between
-    if taus[0] is None or taus[1] is None:
-        needed = "tau_within" if within is None and max(groups) > 1 else "tau_between"
-        raise InputError(f"The {family} family with groups {groups} needs {needed}.")
-    return taus
+    given = {"tau_within": within, "tau_between": between}
+    taus = {p.name: given[p.name] for p in copula_of(family).parameters(groups) if p.name in given}
+    for name, tau in taus.items():
+        if tau is None:
+            raise InputError(f"The {family} family with groups {groups} needs {name}.")
+    within = taus.get("tau_within", taus.get("tau_between", 0.0))
+    return within, taus.get("tau_between", within)
 
 
 def _checked(
@@ -122,47 +123,25 @@ def _checked(
     return groups, taus
 
 
-def _in_range(family: Family, tau: Array) -> Array:
-    return (tau == 0) | ((tau > 0) & (tau < family.max_tau))
-
-
-def _ordered(family: Family, within: Array, between: Array) -> Array:
-    return (_in_range(family, within) & (between >= 0) & (between <= within)).all()
-
-
 @partial(jax.jit, static_argnums=(0, 1))
-def _logpdf(
-    family: Family,
-    groups: tuple[int, ...],
-    u: Array,
-    logs: Tails | None,
-    tau_within: Array,
-    tau_between: Array,
-) -> Array:
-    outside = ((u < 0) | (u > 1)).any(-1)
-    if not family.max_tau:
-        return jnp.where(outside, -jnp.inf, jnp.zeros_like(u[..., 0]))
-
+def _logpdf(copula: Copula, groups: tuple[int, ...], u: Array, logs: Tails | None, *taus: Array) -> Array:
     def to_grid(values: Array) -> Array:
         return values.reshape(-1, sum(groups)).T[grid_columns(groups)]
 
-    grid = to_grid(u)
-    present = ~jnp.isnan(grid) & on_grid(groups)
-    nest = Nest.of(family, groups, tau_within, tau_between)
+    present = ~jnp.isnan(to_grid(u)) & on_grid(groups)
     if logs is None:
         info = jnp.finfo(u.dtype)
-        tails = Tails.of(jnp.clip(jnp.where(present, grid, 0.5), info.tiny, 1 - info.epsneg))
+        tails = Tails.of(jnp.clip(jnp.where(present, to_grid(u), 0.5), info.tiny, 1 - info.epsneg))
     else:
         tails = Tails(*(jnp.where(present, to_grid(tail), LOG_HALF) for tail in logs))
-    log_phi, log_slope = nest.phi(tails)
-    link, order = nest.link(period_sums(log_phi, present)), present.sum(0).astype(u.dtype)
-    density = nest.log_derivative(link, nest.outer(link), order) + jnp.where(present, log_slope, 0).sum(
-        (0, 1)
-    )
+    # The layout depends only on which visits are exact and which are missing.
+    _, layout = copula.pack(Visits(*(jnp.where(present, 0.5, end).astype(u.dtype) for end in (0, 1))), 0)
+    values = copula.with_taus(*taus)
+    by_period, joint = copula.log_probability(copula.prepare(values, groups, sum(groups)), tails, layout)
+    density = joint + jnp.broadcast_to(by_period, present.shape[1:]).sum(0)
     density = jnp.where(present.any((0, 1)), density, 0).reshape(u.shape[:-1])
-    return jnp.where(
-        _ordered(family, tau_within, tau_between), jnp.where(outside, -jnp.inf, density), jnp.nan
-    )
+    density = jnp.where(((u < 0) | (u > 1)).any(-1), -jnp.inf, density)
+    return jnp.where(copula.allows(values), density, jnp.nan)
 
 
 @partial(jax.jit, static_argnums=0)

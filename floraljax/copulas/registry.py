@@ -1,9 +1,15 @@
-"""The families, by the names that users type. A new family is one file, and one line here."""
+"""The families, by the names that users type. A new one is one file, and one line here.
+
+An Archimedean generator goes in `DEPENDENT`, and gains a survival form. Any other copula goes in `FAMILIES`.
+"""
 
 from pkgutil import resolve_name
 
+from floraljax.copulas.archimedean.copula import ArchimedeanCopula
 from floraljax.copulas.archimedean.family import Family, Independence
-from floraljax.errors import check_choice
+from floraljax.copulas.independence import IndependenceCopula
+from floraljax.copulas.protocol import Copula
+from floraljax.errors import InputError, check_choice
 
 DEPENDENT = {
     "clayton": "floraljax.copulas.archimedean.clayton:Clayton",
@@ -12,19 +18,26 @@ DEPENDENT = {
     "joe": "floraljax.copulas.archimedean.joe:Joe",
     "amh": "floraljax.copulas.archimedean.amh:AliMikhailHaq",
 }
-FAMILIES: dict[str, Family] = {
-    "independence": Independence(),
-    **{name: resolve_name(path)() for name, path in DEPENDENT.items()},
-    **{f"survival_{name}": resolve_name(path)(survival=True) for name, path in DEPENDENT.items()},
+FAMILIES: dict[str, Copula] = {
+    "independence": IndependenceCopula(),
+    **{
+        prefix + name: ArchimedeanCopula(resolve_name(path)(survival=survival))
+        for prefix, survival in [("", False), ("survival_", True)]
+        for name, path in DEPENDENT.items()
+    },
 }
 
 
-def get(name: str) -> Family:
-    check_choice("family", name, FAMILIES)
-    return FAMILIES[name]
+def copula_of(family: str) -> Copula:
+    check_choice("family", family, FAMILIES)
+    return FAMILIES[family]
 
 
-def title(name: str) -> str:
-    """The family's name in prose."""
-    family = get(name)
-    return "survival " * family.survival + (family.title or name.removeprefix("survival_").capitalize())
+def get(family: str) -> Family:
+    """The Archimedean generator of a family."""
+    match copula_of(family):
+        case ArchimedeanCopula(generator):
+            return generator
+        case IndependenceCopula():
+            return Independence()
+    raise InputError(f"The {family} family is not Archimedean, so it has no generator and no theta.")

@@ -20,7 +20,8 @@ from floraljax.priors.cut import Below, cut
 
 MAX_REJECTIONS = 10_000
 
-type Layout = tuple[tuple[str, slice | int], ...]
+# Each name's index or, for a vector, its start and stop. A slice would keep programs out of the disk cache.
+type Layout = tuple[tuple[str, int | tuple[int, int]], ...]
 
 
 class Parameter(NamedTuple):
@@ -68,14 +69,18 @@ class Transform:
             if bound is None:
                 values, log_density = run.transform(z)
             else:
-                values, log_density = run.transform(z, jnp.concatenate(parts)[dict(self.layout)[bound]].min())
+                values, log_density = run.transform(z, jnp.concatenate(parts)[self._places[bound]].min())
             parts.append(values)
             log_prior += log_density.sum()
         return jnp.concatenate(parts or [jnp.zeros(0)]), log_prior
 
     def named(self, values: Any) -> dict[str, Any]:
         """`values` by name. Their last axis is the table's rows."""
-        return {name: values[..., place] for name, place in self.layout}
+        return {name: values[..., place] for name, place in self._places.items()}
+
+    @property
+    def _places(self) -> dict[str, int | slice]:
+        return {name: slice(*at) if isinstance(at, tuple) else at for name, at in self.layout}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,23 +106,29 @@ class ParameterTable:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def index(self, name: str, label: str | None) -> int:
+        """The coordinate of one row."""
+        return [(row.name, row.label) for row in self.rows].index((name, label))
+
     @cached_property
     def layout(self) -> Layout:
-        """Where each name lies in a position: a slice for a vector, and an index for a single number."""
-        places: dict[str, slice | int] = {}
+        """Where each name lies in a position: a range for a vector, and an index for a single number."""
+        places: dict[str, int | tuple[int, int]] = {}
         for index, row in enumerate(self.rows):
             earlier = places.get(row.name)
-            first = earlier.start if isinstance(earlier, slice) else index
-            places[row.name] = index if row.label is None else slice(first, index + 1)
+            first = earlier[0] if isinstance(earlier, tuple) else index
+            places[row.name] = index if row.label is None else (first, index + 1)
         return tuple(places.items())
 
     @cached_property
     def transform(self) -> Transform:
         runs, bounds = [], []
+        # JAX takes the structures of two dataclasses with as many fields for equal, but their texts differ.
         pairs = zip(self.rows, self._priors, strict=True)
-        for (bound, kind), run in groupby(pairs, lambda pair: (pair[0].below, jax.tree.structure(pair[1]))):
-            numbers = np.array([jax.tree.leaves(prior) for _, prior in run], float)
-            runs.append(jax.tree.unflatten(kind, numbers.T.copy()))
+        for (bound, _), run in groupby(pairs, lambda pair: (pair[0].below, str(jax.tree.structure(pair[1])))):
+            priors = [prior for _, prior in run]
+            numbers = np.array([jax.tree.leaves(prior) for prior in priors], float)
+            runs.append(jax.tree.unflatten(jax.tree.structure(priors[0]), numbers.T.copy()))
             bounds.append(bound)
         return Transform(tuple(runs), tuple(bounds), self.layout)
 
@@ -137,7 +148,7 @@ class ParameterTable:
 
     def values(self, named: Mapping[str, np.ndarray]) -> np.ndarray:
         """The inverse of `Transform.named`."""
-        parts = [named[name] if isinstance(at, slice) else named[name][..., None] for name, at in self.layout]
+        parts = [named[name] if isinstance(at, tuple) else named[name][..., None] for name, at in self.layout]
         return np.concatenate(parts, axis=-1)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ import h5py
 import pytest
 
 import floraljax as fj
-from floraljax.models.floral.margins import MARGINS
+from floraljax.margins import MARGINS
 
 FORMAT_1 = Path(__file__).with_name("format-1.nc")
 
@@ -24,7 +24,7 @@ def test_a_fit_of_format_1_opens_whole():
     assert fit.expert_bias()["expert_best"].tolist() == [0.05, 0.05]
     # This format stores no default priors. If those ever change, it needs a migration that keeps these.
     assert fit.problem.prior_table()["prior"].tolist()[-2:] == ["uniform(0, 1)"] * 2
-    assert [(str(m.centre_prior), str(m.concentration_prior)) for m in MARGINS.values()] == [
+    assert [tuple(str(row.prior) for row in MARGINS[name].parameters) for name in ("mean", "mode")] == [
         ("logit_normal(0, 4)", "log_normal(3, 3)"),
         ("uniform(0, 1)", "uniform(2, 200)"),
     ]

@@ -5,16 +5,28 @@ corners, an exact visit being an interval 1e-25 wide, in as many digits as the c
 """
 
 from itertools import product
+from typing import Any, NamedTuple
 
 import jax
 import mpmath as mp
 import numpy as np
 
 from floraljax import copulas, engine
-from floraljax.models.floral.blocks import Visits, pack
-from floraljax.models.floral.corners import corners_of
+from floraljax.copulas.registry import copula_of
+from floraljax.margins import MARGINS
+from floraljax.models.floral.blocks import pack
 from floraljax.models.floral.land_use import LandUse
-from floraljax.models.floral.likelihood import Likelihood, Parameters
+from floraljax.models.floral.likelihood import Likelihood, ModelParameters
+
+
+class Parameters(NamedTuple):
+    """The Beta shapes of each period, tau_within as one number or one per period, and tau_between."""
+
+    a: Any
+    b: Any
+    tau_within: Any
+    tau_between: Any
+
 
 GENERATORS = {
     "clayton": (lambda t, p: (1 + t) ** (-1 / p), lambda u, p: u**-p - 1),
@@ -79,29 +91,37 @@ def land_use(sites):
     return LandUse("test", np.arange(len(sites)), periods, (), lower, upper, {}, 0.01, 0.99)
 
 
+def packed(family, sites):
+    """The packed sites, and the static arguments of `likelihood`."""
+    use, copula = land_use(sites), copula_of(family)
+    return pack(use, MARGINS["mean"], copula), (copula, use.groups, use.max_visits)
+
+
+def likelihood(static, truth):
+    values = static[0].with_taus(*truth[2:])
+    return Likelihood(MARGINS["mean"], *static, ModelParameters(tuple(truth[:2]), values))
+
+
 def ours(family, sites, truth):
-    use, chosen = land_use(sites), copulas.get(family)
-    packed = pack(use, survival=chosen.survival, dependent=chosen.max_tau > 0)
-    truth = Parameters(*(np.asarray(part, float) for part in truth))
-    found = np.empty(len(use.patterns[0]))
-    for block, members in zip(*packed, strict=True):
-        values = engine.call(_sites, (chosen, use.groups, use.most), truth, block)
-        found[members] = values.ravel()[: len(members)]
-    return found[use.patterns[1]]
+    (patterns, blocks, members, _), static = packed(family, sites)
+    found = np.empty(len(patterns.counts))
+    for block, held in zip(blocks, members, strict=True):
+        values = engine.call(_sites, static, [np.asarray(part, float) for part in truth], block)
+        found[held] = values.ravel()[: len(held)]
+    return found[patterns.of_site]
 
 
 def by_corners(family, sites, truth):
     """The values as signed sums, and the bounds on their errors."""
-    use, chosen = land_use(sites), copulas.get(family)
-    corners = corners_of(Visits.of(use, chosen.survival), use.most)
-    truth = Parameters(*(np.asarray(part, float) for part in truth))
-    found = engine.call(_summed, (chosen, use.groups, use.most), truth, corners)
-    return [values[use.patterns[1]] for values in found]
+    (patterns, *_, shared), static = packed(family, sites)
+    found = engine.call(_summed, static, [np.asarray(part, float) for part in truth], shared)
+    return [values[patterns.of_site] for values in found]
 
 
-def _summed(static, truth, corners):
-    return corners.sites(Likelihood(*static, truth))
+def _summed(static, truth, shared):
+    return shared.by_site(likelihood(static, truth))
 
 
 def _sites(static, truth, chunks):
-    return jax.lax.map(Likelihood(*static, truth).sites, chunks)
+    at_truth = likelihood(static, truth)
+    return jax.lax.map(lambda chunk: chunk.by_site(at_truth), chunks)

@@ -10,7 +10,8 @@ from scipy import special, stats
 
 import floraljax as fj
 from floraljax import engine
-from floraljax.models.floral import corners, pointwise
+from floraljax.copulas.archimedean import corners
+from floraljax.models.floral import pointwise
 from floraljax.models.floral.answers import scores
 from tests.floral.sites import brute_force, by_corners
 from tests.floral.test_likelihood import CLASS, EVERY, FULL, HARD, MISSING, ZERO, truth
@@ -92,12 +93,13 @@ def test_a_fit_by_corners_has_the_posterior_and_scores_of_one_without(survey):
     assert (abs(quick.summary()["mean"] - slow.summary()["mean"]) < 0.05 * slow.summary()["sd"]).all()
     assert quick.compare()["loo"][0] == pytest.approx(slow.compare()["loo"][0], abs=0.3)
     named = pointwise.parameter_draws(case, quick.outcomes[0], 100)
-    values = pointwise.by_site(quick.problem, whole, named)
-    np.testing.assert_allclose(pointwise.by_site(quick.problem, case, named), values, rtol=0, atol=1e-6)
-    pattern = quick.problem.land_uses[case.label["land_use"]].patterns[1][7]
+    packed = quick.problem.packed(case)
+    values = pointwise.by_site(packed, whole, named)
+    np.testing.assert_allclose(pointwise.by_site(packed, case, named), values, rtol=0, atol=1e-6)
+    pattern = packed.patterns.of_site[7]
     for one in (case, whole):
-        np.testing.assert_allclose(pointwise.left_out(quick.problem, one, named, pattern), values[:, 7])
-    without, density = scores._without(quick.problem, case, pattern), jax.jit(case.model.log_density)
+        np.testing.assert_allclose(pointwise.left_out(packed, one, named, pattern), values[:, 7])
+    without, density = scores._without(packed, case, pattern), jax.jit(case.model.log_density)
     found = [float(density(case.guess.position, one.data)) for one in (without, without.shortcut, case)]
     assert found[0] == pytest.approx(found[1]) and found[0] > found[2]
 
@@ -123,7 +125,7 @@ def test_a_land_use_has_no_shortcut_without_intervals_or_with_too_many_corners(s
     assert [bool(case.shortcut) for case in fj.floral_cover(survey, ["independence", "joe"]).cases] == [0, 1]
     cases = fj.floral_cover(fj.simulate(limit=0.01), ["joe", "survival_joe"]).cases
     assert [bool(case.shortcut) for case in cases] == [0, 1]
-    monkeypatch.setattr(corners, "MOST_CORNERS", 10)
+    monkeypatch.setattr(corners, "MAX_CORNERS", 10)
     assert fj.floral_cover(survey, "joe").cases[0].shortcut is None
 
 

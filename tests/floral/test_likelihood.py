@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floraljax import copulas
-from floraljax.models.floral.blocks import pack
-from floraljax.models.floral.likelihood import Likelihood, Parameters
-from tests.floral.sites import brute_force, land_use, ours
+from tests.floral.sites import Parameters, brute_force, likelihood, ours, packed
 from tests.references import error, reference
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -34,7 +32,7 @@ HARD = [
 
 
 def truth(family, a=0.4, b=12.0, within=0.5, ratio=0.5, periods=2):
-    within = copulas.get(family).max_tau * np.asarray(within)
+    within = copulas.FAMILIES[family].max_tau * np.asarray(within)
     return Parameters(a * np.linspace(1, 2, periods), np.full(periods, b), within, within.min() * ratio)
 
 
@@ -157,16 +155,15 @@ def test_a_narrow_class_tends_to_the_density(family, point, cover, other):
 
 @pytest.mark.parametrize("family", EVERY)
 def test_gradient_with_intervals_matches_differences(family):
-    use, chosen = land_use(HARD), copulas.get(family)
-    blocks = pack(use, survival=chosen.survival, dependent=chosen.max_tau > 0).blocks
+    sites, static = packed(family, HARD)
 
     @jax.jit
     @jax.value_and_grad
     def total(x):
-        likelihood = Likelihood(chosen, use.groups, use.most, Parameters(x[:2], x[2:4], x[4], x[5]))
-        return sum(block.total(likelihood) for block in blocks)
+        at_x = likelihood(static, Parameters(x[:2], x[2:4], x[4], x[5]))
+        return sum(block.total(at_x) for block in sites.blocks)
 
-    strong = [40, 90, 300, 150, 0.85 * (chosen.max_tau or 1), 0.25]
+    strong = [40, 90, 300, 150, 0.85 * (static[0].max_tau or 1), 0.25]
     for point in ([0.7, 2.0, 5.0, 8.0, 0.3, 0.1], strong, [0.7, 2.0, 5.0, 8.0, 0.009, 0.004]):
         right = [(total(point + step)[0] - total(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(6)]
         assert error(total(np.array(point))[1], right).max() < 1e-4

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import floraljax as fj
 from floraljax.cli import main
-from floraljax.models.floral import margins
+from floraljax.margins.beta import BetaByMean
 from floraljax.models.floral.answers import mean_cover
 from floraljax.models.floral.answers.sample import Sample
 from floraljax.priors import parse
@@ -210,8 +210,9 @@ def test_sound_surveys_seldom_raise_a_doubt():
 def test_a_saved_fit_keeps_the_priors_that_were_in_force(skewed, tmp_path, monkeypatch):
     skewed.save(tmp_path / "fit.nc")
     before = skewed.problem.prior_table()
-    changed = margins.Margin("cover_mean", 0.0, parse("beta(1, 9)"), parse("gamma(2, 0.1)"))
-    monkeypatch.setitem(margins.MARGINS, "mean", changed)
+    mean, concentration = BetaByMean.parameters
+    changed = mean._replace(prior=parse("beta(1, 9)")), concentration._replace(prior=parse("gamma(2, 0.1)"))
+    monkeypatch.setattr(BetaByMean, "parameters", changed)
     assert "beta(1, 9)" in set(fj.floral_cover(CASES / "skewed.csv").prior_table()["prior"])
     pd.testing.assert_frame_equal(fj.load(tmp_path / "fit.nc").problem.prior_table(), before)
 

@@ -32,7 +32,7 @@ def test_a_gpu_s_layout_has_one_chunk_and_the_same_density(family, limit):
     (case,) = fj.floral_cover(fj.simulate(sites=150, limit=limit), family).cases
     data = (case.shortcut or case).data
     laid_out, density = case.model.for_gpu(data), jax.jit(case.model.log_density)
-    chunks = laid_out.blocks[0].chunks if limit else laid_out.blocks[0]
+    chunks = laid_out.blocks[0].layout.chunks if limit else laid_out.blocks[0]
     assert len(chunks.weight) == 1 and (chunks.weight == 0).sum() < (256 if limit else 32)
     assert abs(density(case.guess.position, laid_out) - density(case.guess.position, data)) < 1e-7
 

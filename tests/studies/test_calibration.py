@@ -6,7 +6,6 @@ import pytest
 from scipy import stats
 
 import floraljax as fj
-from floraljax.models.floral.from_priors import from_priors
 from floraljax.studies import Study, bands, calibration
 
 PRIORS = {
@@ -53,11 +52,11 @@ def test_the_verdict_names_the_fault(truths, failed, verdict, reason):
 def test_truths_follow_the_prior_of_the_taus(triangle, means):
     study = Study(kind="calibration", replicates=1, fit={"margin": "mode", "triangle": triangle})
     problem, random = study.simulator(1).check(), np.random.default_rng(2)
-    draws = [from_priors(problem, random) for _ in range(1500)]
-    assert np.mean([(one.tau_within[0], one.tau_between) for one in draws], 0) == pytest.approx(
-        means, abs=0.02
-    )
-    assert stats.kstest([one[0][0] + one[1][0] for one in draws], stats.uniform(2, 198).cdf).pvalue > 0.001
+    case = problem.cases[0]
+    draws = [case.model.draw_from_prior(problem.table(case), random) for _ in range(1500)]
+    taus = [(copula["tau_within"][0], copula["tau_between"]) for _, copula in draws]
+    assert np.mean(taus, 0) == pytest.approx(means, abs=0.02)
+    assert stats.kstest([a[0] + b[0] for (a, b), _ in draws], stats.uniform(2, 198).cdf).pvalue > 0.001
 
 
 def test_a_wrong_likelihood_is_caught_and_the_right_one_passes(tmp_path):

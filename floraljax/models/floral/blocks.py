@@ -3,147 +3,117 @@
 Shapes follow from the land use alone and are rounded up, so that similar surveys share a compiled program.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from floraljax.copulas.chunks import in_chunks, padded
+from floraljax.copulas.protocol import Copula, Visits, interior
 from floraljax.errors import InputError
-from floraljax.models.floral.land_use import LandUse
-from floraljax.models.floral.likelihood import Block, Weighted
-from floraljax.special.logspace import Tails
+from floraljax.margins.protocol import Margin, Proportions
+from floraljax.models.floral.land_use import LandUse, Patterns
+from floraljax.models.floral.likelihood import SharedBlock, SiteBlock
+from floraljax.special.arithmetic import xp
 
-MAX_INTERVALS = 8
 # An interval narrower than this, relative to its distance from 0 and 1, is its midpoint times its width.
 NARROW = 1e-6
-# Sites times the nodes that each takes: the most in a chunk, and the most worth wasting to save a block.
-CHUNK_NODES = 256
-SPARE_NODES = 512
-# Sites with intervals, in a chunk at least (fewer fill no vector), and in a block that counts as small.
-LANES, FEW_SITES = 16, 64
-# The chunks, and the sites in each, for blocks with no two-corner interval.
-ROOMS = ((1, 32), (16, 32), (64, 128))
+# In the units of `Copula.cost`: the most work in a chunk, and the most worth wasting to save a block.
+CHUNK_COST, WASTED_COST = 256, 512
+# Of costly sites: the fewest in a chunk, since fewer fill no vector, and the most in a small block.
+MIN_CHUNK_SIZE, FEW_SITES = 16, 64
+# The number of chunks and the sites in each, for blocks whose sites have a cost of 1.
+CHUNK_SHAPES = ((1, 32), (16, 32), (64, 128))
 
 
 class Packed(NamedTuple):
-    """The blocks, and for each one the patterns of `LandUse.patterns` that fill it before its padding."""
+    """A land use's `patterns` in `blocks`, whose `members` are the patterns that come before the padding.
 
-    blocks: tuple[Block, ...]
-    members: tuple[np.ndarray, ...]
-
-
-class Visits(NamedTuple):
-    """The first three are (patterns, periods, visits), and the rest are as in `Block`.
-
-    `near` is an exact value, or the corner that is nearer to u = 1. `far` is the other, and 0 or 1 for none.
+    `shared` holds them all again in the copula's quick layout, if it has one for them.
     """
 
-    near: np.ndarray
-    far: np.ndarray
-    exact: np.ndarray
-    offset: np.ndarray
-    weight: np.ndarray
-
-    @classmethod
-    def of(cls, land_use: LandUse, survival: bool) -> "Visits":
-        first, _, counts = land_use.patterns
-        lower, upper = land_use.lower[first], land_use.upper[first]
-        width = upper - lower
-        exact = width <= NARROW * np.minimum(lower, 1 - upper)
-        near, far = (lower, upper) if survival else (upper, lower)
-        offset = np.log(np.where(exact & (width > 0), width, 1)).sum((1, 2))
-        return cls(np.where(exact, (lower + upper) / 2, near), np.where(exact, 0, far), exact, offset, counts)
+    patterns: Patterns
+    blocks: tuple[SiteBlock, ...]
+    members: list[np.ndarray]
+    shared: SharedBlock | None
 
 
-def pack(land_use: LandUse, *, survival: bool, dependent: bool) -> Packed:
-    visits, first = Visits.of(land_use, survival), land_use.patterns[0]
-    intervals = inside(visits.far).sum((1, 2))
-    if dependent and intervals.max() > MAX_INTERVALS:
-        raise InputError(
-            f"Site {land_use.sites[first[intervals.argmax()]]!r} of land use {land_use.name!r} has "
-            f"{intervals.max()} visits recorded as cover classes or as {'zero' if survival else '100%'}; the "
-            f"limit is {MAX_INTERVALS}. Fit the periods in smaller sets, or fit independence alone."
-        )
-    members = _by_cost(intervals) if dependent else [np.arange(len(first))]
-    blocks = [_block(Visits(*(part[m] for part in visits)), dependent, len(land_use.sites)) for m in members]
-    return Packed(tuple(blocks), tuple(members))
+def pack(use: LandUse, margin: Margin, copula: Copula) -> Packed:
+    patterns = use.patterns
+    lower, upper = use.lower[patterns.first_site].T, use.upper[patterns.first_site].T
+    width, middle = upper - lower, (lower + upper) / 2
+    exact = width <= NARROW * np.minimum(lower, 1 - upper)
+    visits = Visits(np.where(exact, middle, lower), np.where(exact, middle, upper))
+    offset, weight = np.log(np.where(exact & (width > 0), width, 1)).sum((0, 1)), patterns.counts * 1.0
+    intervals = copula.intervals(visits).sum((0, 1))
+    if intervals.max() > copula.max_intervals:
+        raise _too_many_intervals(use, copula, intervals)
+    costs = copula.cost(intervals)
+    blocks, members = [], _group_by_cost(costs)
+    for group in members:
+        chosen = Visits(*(end[..., group] for end in visits))
+        block = site_block(margin, copula, chosen, int(intervals[group].max()), offset[group], weight[group])
+        blocks.append(in_chunks(block, *_chunk_shape(len(group), int(costs[group].max()), len(use.sites))))
+    shared = _shared_block(copula, visits, offset, weight, use.max_visits) if intervals.any() else None
+    return Packed(patterns, tuple(blocks), members, shared)
 
 
-def inside(x: np.ndarray) -> np.ndarray:
-    return (x > 0) & (x < 1)
+def site_block(
+    margin: Margin, copula: Copula, visits: Visits, intervals: int, offset: Any, weight: Any
+) -> SiteBlock:
+    """The block of sites that have at most so many `intervals`. The visits may be traced."""
+    points, layout = copula.pack(visits, intervals)
+    exact = visits.exact
+    summary = margin.summarise(Proportions.of(xp.where(exact, visits.lower, 0.5)), exact)
+    points = Proportions.of(xp.where(interior(points), points, 0.5))
+    return SiteBlock(points, layout, summary, exact.sum(0).astype(float), offset, weight)
 
 
-def _by_cost(intervals: np.ndarray) -> list[np.ndarray]:
-    """Sites in groups of similar cost, which doubles with each two-corner interval."""
-    groups, left = [], np.arange(len(intervals))
-    while len(left):
-        cost = 2 ** intervals[left]
-        waste = np.array([(cost.max() - cost[cost >= least]).sum() for least in np.unique(cost)])
-        least = np.unique(cost)[np.argmax(waste <= SPARE_NODES)]
-        joins = cost >= min(least, max(cost.max() // 2, 2))
-        groups.append(left[joins])
-        left = left[~joins]
+def _shared_block(
+    copula: Copula, visits: Visits, offset: np.ndarray, weight: np.ndarray, max_visits: int
+) -> SharedBlock | None:
+    """The padding repeats the last site, with no weight."""
+    index = np.minimum(np.arange(padded(len(weight), 32)), len(weight) - 1)
+    shared = copula.pack_shared(Visits(*(end[..., index] for end in visits)), max_visits)
+    if shared is None:
+        return None
+    weight = np.pad(weight, (0, len(index) - len(weight)))
+    return SharedBlock(Proportions.of(shared[0]), shared[1], offset[index], weight)
+
+
+def _too_many_intervals(use: LandUse, copula: Copula, intervals: np.ndarray) -> InputError:
+    ends = {"zero": (0, use.limit), "100%": (use.ceiling, 1)}
+    kinds = [kind for kind, bounds in ends.items() if copula.intervals(Visits(*np.array(bounds)))]
+    return InputError(
+        f"Site {use.sites[use.patterns.first_site[intervals.argmax()]]!r} of land use {use.name!r} has "
+        f"{intervals.max()} visits recorded as {' or as '.join(['cover classes', *kinds])}; the limit is "
+        f"{copula.max_intervals}. Fit the periods in smaller sets, or fit independence alone."
+    )
+
+
+def _group_by_cost(costs: np.ndarray) -> list[np.ndarray]:
+    """Sites in groups of similar cost, the costliest first. In a block, each site costs as the costliest."""
+    groups, remaining = [], np.arange(len(costs))
+    while len(remaining):
+        cost = costs[remaining]
+        levels = np.unique(cost)
+        waste = np.array([(cost.max() - cost[cost >= level]).sum() for level in levels])
+        joins = cost >= min(levels[np.argmax(waste <= WASTED_COST)], max(cost.max() // 2, 2))
+        groups.append(remaining[joins])
+        remaining = remaining[~joins]
     return groups
 
 
-def _chunks(patterns: int, nodes: int, sites: int) -> tuple[int, int]:
+def _chunk_shape(patterns: int, cost: int, sites: int) -> tuple[int, int]:
     """The number of chunks and the patterns in each.
 
     Empty chunks are skipped, so land uses of unlike size can have equal room, and share a program. A small
-    block of intervals has room for all the land use's `sites`, however many repeat a pattern.
+    block of costly sites has room for all the land use's `sites`, however many repeat a pattern.
     """
-    for chunks, size in ROOMS if nodes == 1 else ():
-        if patterns <= chunks * size:
-            return chunks, size
-    if nodes > 1 and patterns <= FEW_SITES:
-        return 2 ** ((min(sites, FEW_SITES) - 1) // LANES).bit_length(), LANES
-    size = max(CHUNK_NODES // nodes, LANES)
+    if cost == 1:
+        for chunks, size in CHUNK_SHAPES:
+            if patterns <= chunks * size:
+                return chunks, size
+    elif patterns <= FEW_SITES:
+        return 2 ** ((min(sites, FEW_SITES) - 1) // MIN_CHUNK_SIZE).bit_length(), MIN_CHUNK_SIZE
+    size = max(CHUNK_COST // cost, MIN_CHUNK_SIZE)
     return padded(patterns, size) // size, size
-
-
-def padded(count: int, least: int) -> int:
-    """A multiple of `least` that similar counts share. A large count gains a quarter at most."""
-    step = max(least, 2 ** (count - 1).bit_length() // 8)
-    return -(-count // step) * step
-
-
-def _block(visits: Visits, dependent: bool, sites: int) -> Block:
-    """Of a land use with so many `sites`."""
-    near, far, exact, offset, weight = visits
-    order = np.argsort(~inside(far), axis=2, kind="stable")
-    near, far, exact = (np.take_along_axis(values, order, axis=2) for values in (near, far, exact))
-    far = far[..., : inside(far).sum(2).max()]
-    paired = inside(far)
-    if dependent:
-        rank = paired.reshape(len(paired), -1).cumsum(1).reshape(paired.shape)
-        slots = paired[..., None] & (rank[..., None] == np.arange(1, rank.max(initial=0) + 1))
-    else:
-        slots = paired[..., None]
-    exact_logs = [np.log(np.where(exact, x, 1)).sum(2) for x in (near, 1 - near)]
-    present = inside(near) & (dependent | ~exact)
-    if not present.any() and not paired.any():
-        near, present, exact_rows = near[..., :0], present[..., :0], exact[..., :0]
-    else:
-        exact_rows = exact
-    x = np.concatenate([near, far], axis=2)
-    x = np.where(inside(x), x, 0.5)
-    logs, count = Tails(np.log(x), np.log1p(-x)), exact.sum(2).astype(float)
-    block = Block(
-        x, logs, present, exact_rows, slots, count, Tails(*exact_logs), offset, weight.astype(float)
-    )
-    return in_chunks(block, *_chunks(len(x), 2 ** slots.shape[-1] if dependent else 1, sites))
-
-
-def in_chunks[T: Weighted](rows: T, chunks: int, size: int) -> T:
-    """From (row, ...) to (chunk, ... reversed, row). The padding repeats the last row, with no weight."""
-    count = len(rows.weight)
-    filled = np.minimum(np.arange(chunks * size), count - 1).reshape(chunks, size)
-    rows = jax.tree.map(lambda leaf: np.ascontiguousarray(np.moveaxis(leaf[filled].T, -1, 0)), rows)
-    rows.weight.reshape(-1)[count:] = 0
-    return rows
-
-
-def as_one_chunk[T: Weighted](chunks: T, least: int) -> T:
-    """All the rows side by side, `padded` to a multiple of `least`."""
-    size = padded(int(np.flatnonzero(chunks.weight).max(initial=0)) + 1, least)
-    return jax.tree.map(lambda leaf: np.concatenate(leaf, axis=-1)[None, ..., :size], chunks)

@@ -1,69 +1,64 @@
-"""Periods whose visits all fit one cover class, or the two on either side of one edge.
+"""Periods whose visits all fit one cover class, or the two classes on either side of one edge.
 
-No concentration is then too high. Between two classes the mean closes in on their edge as it grows, which is
-a funnel of known shape.
+The data then allow any variance, however small. With two classes, the mean closes in on their edge as the
+variance shrinks, so the posterior is a funnel of known shape, which a sampler can reparameterise.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from floraljax.contracts import Funnel
+from floraljax.margins.protocol import Margin
 from floraljax.models.floral.land_use import LandUse
-from floraljax.models.floral.prior_choice import Coordinate
-from floraljax.priors import Uniform
+from floraljax.priors import ParameterTable, Uniform
 
-# The funnel starts to narrow where this times the Beta's smaller shape passes 1.
+# The funnel starts to narrow where this times (edge (1 - edge) / sd)^2, roughly, passes 1.
 ONSET = 2.0
-# The standard error of the log concentration.
-BLUR = 0.8
+LOG_VARIANCE_ERROR = 0.8
 
 
-class Crowd(NamedTuple):
-    """A guess at the period's `mean` and `sd` of cover, the `error` of that mean, and any `edge`."""
+class CrowdedPeriod(NamedTuple):
+    """A guess at the period's `mean` and `sd` of cover, and the `edge` between its classes if it has two."""
 
     mean: float
     sd: float
-    error: float
+    mean_error: float
     edge: float | None = None
 
-    @property
-    def concentration(self) -> float:
-        return self.mean * (1 - self.mean) / self.sd**2
 
-
-def crowds(land_use: LandUse) -> dict[int, Crowd]:
-    """By the period's place. The midpoints of such classes say too little of where the posterior lies."""
-    found = {}
-    lows, highs = land_use.lower.max((0, 2)), land_use.upper.min((0, 2))
+def crowded_periods(use: LandUse) -> dict[int, CrowdedPeriod]:
+    """By the period's index. The midpoints of such classes say too little of where the posterior lies."""
+    crowded = {}
+    lows, highs = use.lower.max((0, 2)), use.upper.min((0, 2))
     for period in np.flatnonzero((lows > 0) & (lows <= highs) & (highs < 1)).tolist():
-        seen, low, high = land_use.observed[:, period], lows[period], highs[period]
-        width = (land_use.upper - land_use.lower)[:, period][seen].min()
+        seen, low, high = use.observed[:, period], lows[period], highs[period]
+        width = (use.upper - use.lower)[:, period][seen].min()
         middle, overlap = (low + high) / 2, high - low
         if overlap >= width / 2 > 0:
-            found[period] = Crowd(middle, overlap / 10, overlap / 5)
+            crowded[period] = CrowdedPeriod(middle, overlap / 10, overlap / 5)
         elif width > 0:
-            quantile = ndtri((land_use.midpoints[:, period][seen] > middle).mean())
-            sd = min(width, middle, 1 - middle) / (3 + abs(quantile))
-            found[period] = Crowd(middle + quantile * sd, sd, sd / np.sqrt(seen.any(1).sum()), middle)
-    return found
+            z = ndtri((use.midpoints[:, period][seen] > middle).mean())
+            sd = min(width, middle, 1 - middle) / (3 + abs(z))
+            crowded[period] = CrowdedPeriod(middle + z * sd, sd, sd / np.sqrt(seen.any(1).sum()), middle)
+    return crowded
 
 
-def funnel(
-    coordinates: Sequence[Coordinate], crowded: Mapping[int, Crowd], periods: int, around: np.ndarray
-) -> Funnel:
-    """The funnels, with each log concentration taken as linear in its coordinate. A bound ends a funnel."""
-    found = Funnel(np.zeros(len(around)), np.zeros(len(around)), np.zeros((len(around),) * 2), around)
-    for period, crowd in crowded.items():
-        centre, concentration = coordinates[period].prior, coordinates[periods + period].prior
-        if crowd.edge is None or isinstance(concentration, Uniform):
+def funnel(table: ParameterTable, margin: Margin, use: LandUse, around: np.ndarray) -> Funnel:
+    """The periods' funnels, with each log variance taken as linear in the margin's second coordinate."""
+    edges, starts, slopes = np.zeros(len(table)), np.zeros(len(table)), np.zeros((len(table), len(table)))
+    for period, (mean, sd, _, edge) in crowded_periods(use).items():
+        location, spread = (table.index(row.name, use.periods[period]) for row in margin.parameters[:2])
+        # The bound of a uniform prior ends the funnel.
+        if edge is None or isinstance(table.rows[spread].prior, Uniform):
             continue
-        with np.errstate(all="ignore"):
-            edge = centre.position(np.array(crowd.edge))
-            low, high = concentration.position(crowd.concentration * np.array([1, 10]))
-        if np.isfinite([edge, low, high]).all() and high > low:
-            found.edge[period], found.slopes[period, periods + period] = edge, np.log(10) / (high - low)
-            found.start[period] = np.log(ONSET * crowd.concentration * crowd.edge * (1 - crowd.edge))
-    return found
+        if (shape := margin.funnel(edge, mean, sd)) is None:
+            continue
+        values = np.full((2, len(table)), np.nan)
+        values[:, location], values[:, spread] = shape
+        (at_edge, wide), (_, narrow) = table.position(values)[:, [location, spread]]
+        if np.isfinite([at_edge, wide, narrow]).all() and narrow != wide:
+            edges[location], slopes[location, spread] = at_edge, np.log(10) / (narrow - wide)
+            starts[location] = np.log(ONSET * mean * (1 - mean) / sd**2 * edge * (1 - edge))
+    return Funnel(edges, starts, slopes, around)

@@ -1,125 +1,136 @@
-"""The floral-cover posterior of one land use, as pure functions of an unconstrained position.
+"""The floral-cover posterior of one land use, as pure functions of an unconstrained position."""
 
-A position holds each period's centre, then each period's concentration, then the taus that the design has.
-"""
-
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from floraljax.contracts import Model
-from floraljax.copulas.archimedean.family import Family
-from floraljax.models.floral.blocks import as_one_chunk
-from floraljax.models.floral.corners import Corners
-from floraljax.models.floral.likelihood import Block, Likelihood, Parameters
-from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION, describe
-from floraljax.priors import Prior
+from floraljax.copulas.protocol import Copula
+from floraljax.margins.protocol import Margin
+from floraljax.models.floral.likelihood import Likelihood, ModelParameters, SharedBlock, SiteBlock
+from floraljax.priors import Parameter, ParameterTable
+from floraljax.priors.table import Transform
+from floraljax.special.arithmetic import xp
 from floraljax.special.logspace import materialize
 
+type Named = Mapping[str, Any]
 
-class Data(NamedTuple):
-    """`priors` covers the position in runs: each is one kind of prior, with arrays for its numbers."""
 
-    priors: tuple[Prior, ...]
-    blocks: tuple[Block | Corners, ...]
+class FloralData(NamedTuple):
+    """The `priors`, as the map from a position to the parameters, and the land use's sites in `blocks`."""
+
+    priors: Transform
+    blocks: tuple[SiteBlock | SharedBlock, ...]
 
 
 @dataclass(frozen=True)
 class FloralModel(Model):
-    """`groups` is the most visits that a site has in each period, and `most` the most that it has in all.
+    """`groups` is the most visits that a site has in each period, and `max_visits` the most in all.
 
-    `within` counts the tau_within parameters, which may be `per_period`, and `between` says if there is a
-    tau_between. With both, the last coordinate is tau_between `as_ratio` to the lowest tau_within, and
-    `triangle` weights the prior by that tau_within, which makes the default uniform on the triangle.
+    With `per_period`, each period with repeat visits has its own tau_within. Unless tau_between has a prior
+    of its own, a position holds `tau_ratio`, its ratio to the lowest tau_within. `triangle` then weights the
+    prior by that tau_within, which makes the default prior uniform on the triangle of the two taus.
     """
 
-    family: Family
-    margin: str
+    margin: Margin
+    copula: Copula
     groups: tuple[int, ...]
-    most: int
-    within: int
-    between: bool
+    max_visits: int
     per_period: bool = False
-    as_ratio: bool = True
     triangle: bool = False
 
-    @property
+    @cached_property
     def dim(self) -> int:
-        return 2 * len(self.groups) + self.within + self.between
+        return len(self.rows([""] * len(self.groups)))
 
-    def log_density(self, position: Array, data: Data) -> Array:
-        named, log_prior = self.constrain(position, data)
-        return log_prior + self._total(named, data)
+    @property
+    def names(self) -> list[str]:
+        """The parameters that the likelihood takes."""
+        return [row.name for row in (*self.margin.parameters, *self.copula.parameters(self.groups))]
 
-    def log_likelihood(self, position: Array, data: Data) -> Array:
-        return self._total(self.constrain(position, data)[0], data)
+    def rows(self, periods: Sequence[str]) -> list[Parameter]:
+        """The margin's parameters for each period, and then the copula's, under their default priors."""
+        rows = [row._replace(label=period) for row in self.margin.parameters for period in periods]
+        for row in self.copula.parameters(self.groups):
+            if self.per_period and row.name == "tau_within":
+                rows += [row._replace(label=p) for p, n in zip(periods, self.groups, strict=True) if n > 1]
+            else:
+                rows.append(row)
+        return rows
 
-    def quantities(self, position: Array, data: Data, key: Array) -> dict[str, Array]:
-        named, _ = self.constrain(position, data)
-        return describe(*self.parameters(named)[:2]) | named
+    def log_density(self, position: Array, data: FloralData) -> Array:
+        named, log_prior = self._constrain(position, data)
+        return log_prior + self._log_likelihood(named, data)
 
-    def for_gpu(self, data: Data) -> Data:
+    def log_likelihood(self, position: Array, data: FloralData) -> Array:
+        return self._log_likelihood(self._constrain(position, data)[0], data)
+
+    def quantities(self, position: Array, data: FloralData, key: Array) -> dict[str, Array]:
+        named, _ = self._constrain(position, data)
+        return self.margin.describe(self.margin.natural(named)) | named
+
+    def for_gpu(self, data: FloralData) -> FloralData:
         """Without the loops over chunks, since a batch of cases could not skip their padding."""
+        return data._replace(blocks=tuple(block.for_gpu(self.copula) for block in data.blocks))
 
-        def whole(block: Block | Corners) -> Block | Corners:
-            if isinstance(block, Corners):
-                return block._replace(chunks=as_one_chunk(block.chunks, 256))
-            # Integrating intervals takes far more memory than their data do.
-            return block if self.family.max_tau and block.slots.size else as_one_chunk(block, 32)
+    def parameters(self, named: Named) -> ModelParameters:
+        """The `names` as the margin and copula take them. They may have a first axis of draws.
 
-        return data._replace(blocks=tuple(map(whole, data.blocks)))
-
-    def constrain(self, position: Array, data: Data) -> tuple[dict[str, Array], Array]:
-        """The sampled parameters by name, and the log prior density of the position."""
-        ends = np.cumsum([len(jax.tree.leaves(run)[0]) for run in data.priors])
-        runs = [
-            run.transform(part) for run, part in zip(data.priors, jnp.split(position, ends[:-1]), strict=True)
-        ]
-        values = materialize(jnp.concatenate([value for value, _ in runs]))
-        log_prior = jnp.asarray(sum(density.sum() for _, density in runs))
-        periods = len(self.groups)
-        centre, concentration, within = jnp.split(values, [periods, 2 * periods, 2 * periods + self.within])[
-            :3
-        ]
-        named = {MARGINS[self.margin].centre: centre, "concentration": concentration}
-        if self.within:
-            named["tau_within"] = within if self.per_period else within[0]
-        if self.between:
-            named["tau_between"] = values[-1] * (within.min() if self.within and self.as_ratio else 1)
-        if self.within and self.between and self.as_ratio and self.triangle:
-            log_prior += jnp.log(within.min())
-        return named, log_prior
-
-    def allows(self, named: dict[str, Array]) -> Array:
-        """Whether the parameters are in their ranges, to which a prior that reaches further is cut."""
-        margin = MARGINS[self.margin]
-        centre, concentration = named[margin.centre], named["concentration"]
-        allowed = (centre > 0) & (centre < 1) & (concentration > 2 * margin.floor)
-        allowed = (allowed & (concentration < MAX_CONCENTRATION)).all()
-        if not self.within and not self.between:
-            return allowed
-        _, _, within, between = self.parameters(named)
-        return allowed & ((between >= 0) & (between <= within) & (within < self.family.max_tau)).all()
-
-    def parameters(self, named: dict[str, Array]) -> Parameters:
-        """A tau that the design lacks takes the other's value, which then changes nothing."""
-        margin = MARGINS[self.margin]
-        within = named.get("tau_within", named.get("tau_between", jnp.zeros(())))
-        between = named.get("tau_between", within)
+        A tau that the design lacks takes the other's value, which then changes nothing.
+        """
+        natural = self.margin.natural(named)
+        within = named.get("tau_within", named.get("tau_between", np.zeros(natural[0].shape[:-1])))
+        if not self.per_period:
+            within = within[..., None]
+        between = named.get("tau_between", within[..., 0])
         if self.per_period:
             repeated = np.array(self.groups) > 1
-            within = jnp.where(repeated, within[np.maximum(repeated.cumsum() - 1, 0)], between)
-        return Parameters(*margin.shapes(named[margin.centre], named["concentration"]), within, between)
+            within = xp.where(repeated, within[..., np.maximum(repeated.cumsum() - 1, 0)], between[..., None])
+        values = {row.name: named[row.name] for row in self.copula.parameters(self.groups)}
+        return ModelParameters(natural, values | {"tau_within": within, "tau_between": between})
 
-    def likelihood(self, named: dict[str, Array]) -> Likelihood:
-        return Likelihood(self.family, self.groups, self.most, self.parameters(named))
+    def likelihood(self, named: Named) -> Likelihood:
+        return Likelihood(self.margin, self.copula, self.groups, self.max_visits, self.parameters(named))
 
-    def _total(self, named: dict[str, Array], data: Data) -> Array:
-        allowed = self.allows(named)
-        # A refused point must not send the Beta's continued fraction to its greatest depth.
-        likelihood = self.likelihood(named | {"concentration": jnp.where(allowed, named["concentration"], 3)})
+    def draw_from_prior(self, table: ParameterTable, rng: np.random.Generator) -> ModelParameters:
+        """True parameters for calibration. They are drawn by rejection, apart from the density under test."""
+        while True:
+            named, weight = self._without_ratio(table.transform.named(table.draw(rng)))
+            if self._allows(named) and (weight is None or rng.random() < weight):
+                return self.parameters(named)
+
+    def _constrain(self, position: Array, data: FloralData) -> tuple[dict[str, Array], Array]:
+        """The `names`, and the log prior density of the position."""
+        values, log_prior = data.priors.constrain(position)
+        named, weight = self._without_ratio(data.priors.named(materialize(values)))
+        return named, log_prior if weight is None else log_prior + jnp.log(weight)
+
+    def _without_ratio(self, named: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+        """`named` with tau_between in place of tau_ratio, and the `triangle`'s weight on the prior if any."""
+        if "tau_ratio" not in named:
+            return named, None
+        lowest = named["tau_within"].min()
+        named["tau_between"] = named.pop("tau_ratio") * lowest
+        return named, lowest if self.triangle else None
+
+    def _allows(self, named: Named) -> Any:
+        """The priors keep to the ranges, but rounding can reach an end, and a copula may ask for more."""
+        allowed = self.copula.allows(self.parameters(named).copula)
+        for row in self.margin.parameters:
+            allowed &= ((named[row.name] > row.lower) & (named[row.name] < row.upper)).all()
+        return allowed
+
+    def _log_likelihood(self, named: dict[str, Array], data: FloralData) -> Array:
+        allowed = self._allows(named)
+        # At a refused point, the margin's distribution function could take very long.
+        harmless = {
+            row.name: jnp.where(allowed, named[row.name], row.prior.quantile(0.5))
+            for row in self.margin.parameters[1:]
+        }
+        likelihood = self.likelihood(named | harmless)
         return jnp.where(allowed, sum(block.total(likelihood) for block in data.blocks), -jnp.inf)

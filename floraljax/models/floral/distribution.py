@@ -11,18 +11,19 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
-from floraljax import copulas
-from floraljax.copulas.archimedean.family import Family
 from floraljax.copulas.archimedean.nested import grid_columns, on_grid
-from floraljax.copulas.functions import checked_groups, needed_taus
+from floraljax.copulas.functions import checked_groups, draw_from_key, needed_taus
+from floraljax.copulas.protocol import Copula, Visits
+from floraljax.copulas.registry import copula_of
 from floraljax.errors import InputError
-from floraljax.models.floral.blocks import MAX_INTERVALS
-from floraljax.models.floral.likelihood import Block, Likelihood, Parameters
-from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
+from floraljax.margins.beta import MAX_CONCENTRATION, BetaByMean
+from floraljax.models.floral.blocks import site_block
+from floraljax.models.floral.likelihood import Likelihood, ModelParameters
 from floraljax.models.floral.settings import Settings
-from floraljax.models.floral.simulate import Design, draw_cover
-from floraljax.special.beta import precise_beta_tails
-from floraljax.special.logspace import Tails, floats
+from floraljax.special.beta import logit_quantile
+from floraljax.special.logspace import floats
+
+BETA = BetaByMean(precise=True)
 
 
 class FloralDistribution(Distribution):
@@ -58,7 +59,7 @@ class FloralDistribution(Distribution):
         validate_args: bool | None = None,
     ) -> None:
         Settings(limit=limit, ceiling=ceiling)
-        self.family, self.groups = copulas.get(family), checked_groups(groups)
+        self.family, self.groups = copula_of(family), checked_groups(groups)
         self.limit, self.ceiling = limit, ceiling
         taus = needed_taus(family, self.groups, tau_within, tau_between)
         mean, concentration, self.tau_within, self.tau_between = floats(mean, concentration, *taus)
@@ -78,8 +79,10 @@ class FloralDistribution(Distribution):
                 )
         lower = xp.where(value == 1, self.ceiling or 1, value)
         upper = xp.where(value == 0, self.limit or 0, value)
-        two_corners = self.limit if self.family.survival else self.ceiling
-        return self._between(lower, upper, 0 if two_corners is None else sum(self.groups))
+        # If the data are traced, any visit may be a zero or 100%.
+        ends = np.array([[0, self.limit or 0], [self.ceiling or 1, 1]], float)
+        may_be_intervals = self.family.intervals(Visits(*ends.T)).any()
+        return self._between(lower, upper, sum(self.groups) if may_be_intervals else 0)
 
     def log_prob_between(self, lower: ArrayLike, upper: ArrayLike) -> Array:
         """The same for cover known to lie between bounds, such as classes. Equal bounds are exact."""
@@ -87,20 +90,20 @@ class FloralDistribution(Distribution):
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         """Cover as it would be recorded, shaped (*sample_shape, ..., visits)."""
-        words = jax.random.bits(key, (*sample_shape, *self.batch_shape, 2), jnp.uint32)
-        cover = _draw(Design(self.family, self.groups, 1), words, *self._parameters())
+        key_bits = jax.random.bits(key, (*sample_shape, *self.batch_shape, 2), jnp.uint32)
+        cover = _draw(self.family, self.groups, key_bits, *self._parameters())
         info = jnp.finfo(cover.dtype)
         cover = jnp.clip(cover, info.tiny, 1 - info.epsneg)
         return jnp.where(cover < (self.limit or 0), 0, jnp.where(cover > (self.ceiling or 1), 1, cover))
 
-    def _parameters(self) -> Parameters:
-        """In float64 wherever that is switched on, even if they were given in float32."""
+    def _parameters(self) -> tuple[Array, ...]:
+        """The shapes and the taus: in float64 wherever that is on, even if they were given in float32."""
         given = self.mean_cover, self.concentration, self.tau_within, self.tau_between
         mean, concentration, within, between = (jnp.asarray(values, float) for values in given)
-        return Parameters(*MARGINS["mean"].shapes(mean, concentration), within, between)
+        return *BETA.natural({"cover_mean": mean, "concentration": concentration}), within, between
 
     def _between(self, lower: Any, upper: Any, intervals: int) -> Array:
-        """Each two-corner interval doubles the cost, so where the data can be seen, they are counted."""
+        """Each interval may double the cost, so where the data can be seen, they are counted."""
         if jnp.result_type(float) != jnp.float64:
             raise InputError(
                 "FloralDistribution needs float64, since in float32 its log-likelihood can be far off. "
@@ -116,11 +119,11 @@ class FloralDistribution(Distribution):
                 raise InputError(
                     "Cover must be a proportion from 0 to 1, with no lower bound above its upper."
                 )
-            far = upper if self.family.survival else lower
-            intervals = int(((lower < upper) & (far > 0) & (far < 1)).sum(-1).max(initial=0))
-        if self.family.max_tau and intervals > MAX_INTERVALS:
+            seen = ~np.isnan(lower + upper)
+            intervals = int((self.family.intervals(Visits(lower, upper)) & seen).sum(-1).max(initial=0))
+        if intervals > self.family.max_intervals:
             raise InputError(
-                f"A site may have {MAX_INTERVALS} visits recorded as intervals, not {intervals}."
+                f"A site may have {self.family.max_intervals} visits recorded as intervals, not {intervals}."
             )
         return _log_prob(self.family, self.groups, intervals, *floats(lower, upper, *self._parameters()))
 
@@ -131,49 +134,27 @@ def _by_period(name: str, values: Array, periods: int) -> Array:
     return jnp.broadcast_to(values, (*values.shape[:-1], periods))
 
 
-@partial(jax.jit, static_argnums=0)
-@partial(jnp.vectorize, excluded={0}, signature="(k),(p),(p),(),()->(v)")
-def _draw(design: Design, words: Array, *truth: Array) -> Array:
-    return draw_cover(design, jax.random.wrap_key_data(words, impl="threefry2x32"), Parameters(*truth))[0]
+@partial(jax.jit, static_argnums=(0, 1))
+@partial(jnp.vectorize, excluded={0, 1}, signature="(k),(p),(p),(),()->(v)")
+def _draw(copula: Copula, groups: tuple[int, ...], key_bits: Array, *parameters: Array) -> Array:
+    key = jax.random.wrap_key_data(key_bits, impl="threefry2x32")
+    u = draw_from_key(copula, groups, 1, key, copula.with_taus(*parameters[2:]))
+    a, b = (shape.repeat(np.array(groups))[:, None] for shape in parameters[:2])
+    return jax.nn.sigmoid(logit_quantile(u, a, b))[:, 0]
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
 @partial(jnp.vectorize, excluded={0, 1, 2}, signature="(v),(v),(p),(p),(),()->()")
 def _log_prob(
-    family: Family, groups: tuple[int, ...], intervals: int, lower: Array, upper: Array, *parameters: Array
+    copula: Copula, groups: tuple[int, ...], intervals: int, lower: Array, upper: Array, *parameters: Array
 ) -> Array:
-    a, b, within, between = parameters
-    allowed = ((a > 0) & (b > 0) & (a + b < MAX_CONCENTRATION)).all()
-    allowed &= (between >= 0) & (between <= within) & (within < (family.max_tau or 1))
+    (a, b), values = parameters[:2], copula.with_taus(*parameters[2:])
+    allowed = ((a > 0) & (b > 0) & (a + b < MAX_CONCENTRATION)).all() & copula.allows(values)
     possible = ~((lower < 0) | (upper > 1) | (lower > upper) | (upper == 0) | (lower == 1)).any()
-    a, b = (jnp.where(allowed, shape, 1) for shape in (a, b))
-    likelihood = Likelihood(
-        family, groups, sum(groups), Parameters(a, b, within, between), precise_beta_tails
-    )
-    return jnp.where(
-        allowed & possible, likelihood.sites(_site(family, groups, intervals, lower, upper))[0], -jnp.inf
-    )
-
-
-def _site(family: Family, groups: tuple[int, ...], intervals: int, lower: Array, upper: Array) -> Block:
-    """One site as a block. Its values may be traced, so unlike in `blocks.pack` no visit is moved."""
-    columns = grid_columns(groups)
-    lower, upper = (bound[columns][..., None] for bound in (lower, upper))
+    shapes = jnp.where(allowed, a, 1), jnp.where(allowed, b, 1)
+    likelihood = Likelihood(BETA, copula, groups, sum(groups), ModelParameters(shapes, values))
+    lower, upper = (bound[grid_columns(groups)][..., None] for bound in (lower, upper))
     seen = ~jnp.isnan(lower + upper) & on_grid(groups)
-    near, far = (lower, upper) if family.survival else (upper, lower)
-    present = seen & (near > 0) & (near < 1)
-    exact = present & (lower == upper)
-    paired = seen & ~exact & (far > 0) & (far < 1)
-    x = jnp.concatenate([jnp.where(present, near, 0.5), jnp.where(paired, far, 0.5)])
-    logs = Tails.of(x if intervals else x[: len(columns)])
-    exact_logs = Tails(*(jnp.where(exact, values[: len(columns)], 0).sum(0) for values in logs))
-    if family.max_tau:
-        slots = paired & (
-            paired.cumsum().reshape(paired.shape) == np.arange(1, intervals + 1)[:, None, None, None]
-        )
-    else:
-        slots, present = paired[None], present & ~exact
-    if not intervals:
-        x, slots = x[: len(columns)], slots[:, :0]
-    one = jnp.ones(1, x.dtype)
-    return Block(x, logs, present, exact, slots, exact.sum(0).astype(x.dtype), exact_logs, 0 * one, one)
+    visits = Visits(jnp.where(seen, lower, 0), jnp.where(seen, upper, 1))
+    site = site_block(BETA, copula, visits, intervals, offset=0, weight=1)
+    return jnp.where(allowed & possible, site.by_site(likelihood)[0], -jnp.inf)

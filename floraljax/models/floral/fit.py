@@ -12,9 +12,8 @@ import pandas as pd
 from floraljax.models.floral import exports, pointwise
 from floraljax.models.floral.answers import checks, comparison, experts, misfit, notes
 from floraljax.models.floral.answers import tables as answers
-from floraljax.models.floral.answers.estimate import estimates
+from floraljax.models.floral.answers.estimate import estimates, land_uses
 from floraljax.models.floral.answers.scores import scored
-from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.problem import FloralCover
 from floraljax.priors import Prior
 from floraljax.results import Fit
@@ -27,14 +26,7 @@ if TYPE_CHECKING:
 class FloralFit(Fit[FloralCover]):
     """Cases are labelled by `land_use` and `family`. Cover is a proportion in every table."""
 
-    @property
-    def land_uses(self) -> list[LandUse]:
-        """The land uses of these cases. Unless some were left out, also those that had nothing to fit."""
-        held = {case.label["land_use"] for case in self.cases}
-        every = self.problem.land_uses.values()
-        whole = len(self) > 1 and all(use.name in held for use in every if use.periods)
-        whole |= len(self) == len(self.problem.cases)
-        return [use for use in every if use.name in held or (whole and not use.periods)]
+    land_uses = property(land_uses)
 
     @cached_property
     def doubts(self) -> list[str]:
@@ -44,7 +36,7 @@ class FloralFit(Fit[FloralCover]):
     def failed_checks(self) -> list[str]:
         return [sentence for sentences in self.misfits.values() for sentence in sentences]
 
-    @cached_property
+    @property
     def misfits(self) -> dict[str, list[str]]:
         """The sentences of `failed_checks`, by the land use that they concern."""
         return misfit.misfits(self)
@@ -53,14 +45,6 @@ class FloralFit(Fit[FloralCover]):
     def remarks(self) -> list[str]:
         return [notes.tally(self), *notes.remarks(self)]
 
-    def observations(self) -> pd.DataFrame:
-        """How many visits of each kind each land use has, and which detection limits applied."""
-        return notes.observations(self)
-
-    def expert_bias(self) -> pd.DataFrame:
-        """The experts' triangle against the fitted distribution, and how likely their guess is too high."""
-        return experts.expert_bias(self)
-
     def summary(self) -> pd.DataFrame:
         """Each model's own posterior: a row per land use, family, parameter and period.
 
@@ -68,8 +52,8 @@ class FloralFit(Fit[FloralCover]):
         """
         table = super().summary()
         families = table["family"].unique()
-        held = {(case.label["land_use"], case.label["family"]) for case in self.cases}
-        bare = [
+        fitted = {(case.label["land_use"], case.label["family"]) for case in self.cases}
+        unfitted = [
             {"land_use": use.name, "family": family, "parameter": "cover_mean", "period": period}
             | dict(zip(STATISTICS, describe(estimates(self)[use.name].cover(period)), strict=True))
             | dict.fromkeys(CHECKS, np.nan)
@@ -77,26 +61,19 @@ class FloralFit(Fit[FloralCover]):
             for use in self.land_uses
             for period in use.unfitted
             for family in families
-            if not use.periods or (use.name, family) in held
+            if not use.periods or (use.name, family) in fitted
         ]
-        if not bare:
+        if not unfitted:
             return table
-        table = pd.concat([table, pd.DataFrame(bare)])
+        table = pd.concat([table, pd.DataFrame(unfitted)])
         order = np.lexsort([pd.factorize(table[column])[0] for column in ("parameter", "family", "land_use")])
         return table.iloc[order].reset_index(drop=True)
 
-    def best(self) -> pd.DataFrame:
-        """Each land use's best family, and whether the data can tell it from the others."""
-        return comparison.best(self)
-
-    def narrowing(self) -> pd.DataFrame:
-        """How much narrower the intervals of cover get when dependence is ignored."""
-        return comparison.narrowing(self)
-
-    def site_scores(self) -> pd.DataFrame:
-        """Each site's leave-one-out score and Pareto k, under each family."""
-        return comparison.site_scores(self)
-
+    observations = notes.observations
+    expert_bias = experts.expert_bias
+    best = comparison.best
+    narrowing = comparison.narrowing
+    site_scores = comparison.site_scores
     averaged = answers.averaged
     predict = answers.predict
     new_sites = answers.new_sites
@@ -111,16 +88,16 @@ class FloralFit(Fit[FloralCover]):
     def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
         """The units are the land use's sites."""
         case, outcome = self._single()
-        yield pointwise.by_site(self.problem, case, pointwise.parameter_draws(case, outcome))
+        yield pointwise.by_site(self.problem.packed(case), case, pointwise.parameter_draws(case, outcome))
 
     def prior_draws(self) -> list[tuple[Prior, np.ndarray]]:
         case, outcome = self._single()
         named = pointwise.parameter_draws(case, outcome)
-        columns = np.column_stack(list(named.values())).T
-        coordinates = self.problem.coordinates(case)
-        if coordinates[-1].parameter == "tau_ratio":
-            columns[-1] /= named["tau_within"].reshape(columns.shape[1], -1).min(axis=1)
-        return [(one.prior, draws) for one, draws in zip(coordinates, columns, strict=True)]
+        table = self.problem.table(case)
+        if any(row.name == "tau_ratio" for row in table.rows):
+            within = named["tau_within"]
+            named["tau_ratio"] = named["tau_between"] / within.reshape(len(within), -1).min(axis=1)
+        return [(row.prior, draws) for row, draws in zip(table.rows, table.values(named).T, strict=True)]
 
     def best_case(self) -> Self:
         """Without the data there is nothing to rank by, so any family serves."""
@@ -131,13 +108,13 @@ class FloralFit(Fit[FloralCover]):
     @property
     def main_parameters(self) -> list[str]:
         """Those that were sampled, which leaves out the other descriptions of the margin."""
-        centre = f"cover_{self.problem.settings.margin}"
-        return [name for name in super().main_parameters if name == centre or not name.startswith("cover_")]
+        sampled = pointwise.model_of(self.cases[0]).names
+        return [name for name in super().main_parameters if name in sampled]
 
     def _eligible(self, rivals: Sequence[int]) -> list[bool]:
         """Where no site has two visits, all families are one model, and noise must not choose among them."""
         converged = [index for index in rivals if self.outcomes[index].converged]
-        if self.problem.land_uses[self.cases[rivals[0]].label["land_use"]].most == 1:
+        if self.problem.land_use(self.cases[rivals[0]]).max_visits == 1:
             converged = [
                 min(converged or rivals, key=lambda i: self.cases[i].label["family"] != "independence")
             ]
@@ -148,7 +125,7 @@ class FloralFit(Fit[FloralCover]):
         import xarray as xr
 
         case, outcome = self._single()
-        use = self.problem.land_uses[case.label["land_use"]]
+        use = self.problem.land_use(case)
         sites = {"site": use.sites.astype(str)}
         bounds = {name: (("site", "period", "visit"), getattr(use, name)) for name in ("lower", "upper")}
         groups = {"observed_data": xr.Dataset(bounds, sites | {"period": list(use.periods)})}

@@ -18,6 +18,14 @@ MAX_VISITS = 24
 HIGHEST_LIMIT, LOWEST_CEILING = 0.01, 0.99
 
 
+class Patterns(NamedTuple):
+    """Identical sites share a pattern, and the likelihood is evaluated once for each."""
+
+    first_site: np.ndarray
+    of_site: np.ndarray
+    counts: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class LandUse:
     """`lower` and `upper` are (sites, periods, visits): equal for an exact value, and 0 and 1 for none.
@@ -56,7 +64,7 @@ class LandUse:
         return tuple(self.observed.sum(2).max(0).tolist())
 
     @cached_property
-    def most(self) -> int:
+    def max_visits(self) -> int:
         """The most visits that a site has in all."""
         return int(self.observed.sum((1, 2)).max())
 
@@ -66,14 +74,13 @@ class LandUse:
         return np.where(self.observed, (self.lower + self.upper) / 2, np.nan)
 
     @cached_property
-    def patterns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Identical sites count as one: a site of each pattern, each site's pattern, and counts."""
+    def patterns(self) -> Patterns:
         both = np.concatenate([self.lower, self.upper], axis=2).reshape(len(self.sites), -1)
         rows = both.view(f"V{both[0].nbytes}").ravel()
-        return np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:]
+        return Patterns(*np.unique(rows, return_index=True, return_inverse=True, return_counts=True)[1:])
 
 
-class _Visits(NamedTuple):
+class _SurveyRows(NamedTuple):
     """Rows of a survey's table. `site`, `period` and `kind` are codes, and `row` is the row's position."""
 
     row: np.ndarray
@@ -95,12 +102,12 @@ def land_uses(survey: Survey, settings: Settings) -> Iterator[LandUse]:
     order = np.lexsort((upper, lower, period, site, use))
     site_names, period_names = np.asarray(sites, object), np.asarray(survey.periods, object)
     for name, rows in zip(names, np.split(order, np.cumsum(np.bincount(use))[:-1]), strict=True):
-        visits = _Visits(rows, site[rows], period[rows], kind[rows], lower[rows], upper[rows])
+        visits = _SurveyRows(rows, site[rows], period[rows], kind[rows], lower[rows], upper[rows])
         yield _land_use(name, site_names, period_names, visits, settings)
 
 
 def _land_use(
-    name: str, site_names: np.ndarray, period_names: np.ndarray, visits: _Visits, settings: Settings
+    name: str, site_names: np.ndarray, period_names: np.ndarray, visits: _SurveyRows, settings: Settings
 ) -> LandUse:
     exact, zero, full = (visits.kind == KINDS.index(label) for label in ("exact", "zero", "full"))
     limit = settings.limit or float(visits.lower[exact].min(initial=HIGHEST_LIMIT))

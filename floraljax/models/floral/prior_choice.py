@@ -1,31 +1,28 @@
-"""Which prior each coordinate of a case gets: the user's, else the experts', else the default."""
+"""Which prior each parameter of a case gets: the user's, else the experts', else the default."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from floraljax.copulas.registry import copula_of
 from floraljax.errors import InputError, check_choice
+from floraljax.margins import MARGINS
 from floraljax.models.floral.density import FloralModel
 from floraljax.models.floral.land_use import LandUse
-from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
 from floraljax.models.floral.settings import Settings
 from floraljax.models.floral.soft_range import SoftRange
-from floraljax.priors import Prior, Triangular, Uniform, parse
+from floraljax.priors import Parameter, ParameterTable, Prior, Triangular, Uniform, parse
 from floraljax.tables import option_name
 from floraljax.tables.names import spelling_key
 
-
-class Coordinate(NamedTuple):
-    """A sampled parameter, and its `prior`. `source` is "default", "experts" or "user"."""
-
-    parameter: str
-    period: str | None
-    prior: Prior
-    source: str
+TAU_RATIO = Parameter("tau_ratio", Uniform(0.0, 1.0), lower=0.0, upper=1.0)
+# The end of a range above this only guards the numerics. Cutting a prior there would cost time at every step,
+# so it is left to the density to refuse, unless the prior puts more than this probability beyond it.
+FAR_END, NEGLIGIBLE = 1e6, 1e-6
 
 
 class Judgment(NamedTuple):
@@ -37,112 +34,129 @@ class Judgment(NamedTuple):
 
 
 class PriorChoice:
+    """`stored` is the `prior_table` of a saved fit. Its priors take the place of all others."""
+
     def __init__(
-        self, settings: Settings, experts: pd.DataFrame | None, land_uses: Sequence[LandUse]
+        self,
+        settings: Settings,
+        experts: pd.DataFrame | None,
+        land_uses: Sequence[LandUse],
+        stored: pd.DataFrame | None,
     ) -> None:
         self.settings, self.margin = settings, MARGINS[settings.margin]
-        self.given = {_compact(name): given for name, given in settings.priors.items()}
-        self.judgments = {} if experts is None else _matched(experts, land_uses)
-        self._check_given(land_uses)
+        self.judgments = {} if experts is None else _judgments(experts, land_uses)
+        self._users = {_compact(name): prior for name, prior in settings.priors.items()}
+        parsed, rows = cache(parse), [] if stored is None else stored.to_numpy()
+        self._stored = {tuple(key): (parsed(text), source) for *key, text, source in rows}
+        self._check_users_priors(land_uses)
         if settings.experts_prior == "best" and not any(j.best is not None for j in self.judgments.values()):
             raise InputError(
                 "A prior on the experts' best guess needs an experts' table with a best_pct column."
             )
 
-    def has(self, parameter: str, land_use: str) -> bool:
-        return self._given(parameter, land_use, None) is not None
-
-    def coordinates(self, model: FloralModel, land_use: LandUse) -> list[Coordinate]:
-        """In the order of the model's position."""
-        name, periods, tau = land_use.name, land_use.periods, Uniform(0.0, 1.0)
-        wanted: list[tuple[str, str | None, Prior]] = []
-        wanted += [(self.margin.centre, period, self.margin.centre_prior) for period in periods]
-        wanted += [("concentration", period, self.margin.concentration_prior) for period in periods]
-        wanted += [("tau_within", period, tau) for period in within_periods(model, land_use)]
-        if model.between:
-            wanted.append(("tau_ratio" if model.within and model.as_ratio else "tau_between", None, tau))
-        chosen = []
-        for parameter, period, default in wanted:
-            prior, source = self.stated(parameter, name, period) or (default, "default")
-            if parameter in ("tau_within", "tau_between"):
-                prior = _within_reach(prior, model.family.max_tau)
-            chosen.append(Coordinate(parameter, period, prior, source))
-        return chosen
+    def table(self, model: FloralModel, use: LandUse, family: str) -> ParameterTable:
+        """A case's parameters, with their priors. The `source` of each is "default", "experts" or "user"."""
+        rows = []
+        for row in model.rows(use.periods):
+            if row.name == "tau_between" and row.below and not self._from_user(row.name, use.name, None):
+                row = TAU_RATIO
+            stored = self._stored.get((use.name, family, row.name, row.label or ""))
+            prior, source = stored or self.stated(row.name, use.name, row.label) or (row.prior, "default")
+            rows.append(row._replace(prior=prior, source=source))
+        return _table(tuple(rows))
 
     def stated(self, parameter: str, land_use: str, period: str | None) -> tuple[Prior, str] | None:
         """The prior that the user gave, or else the experts, and which of them it was."""
-        if prior := self._given(parameter, land_use, period):
+        if prior := self._from_user(parameter, land_use, period):
             return prior, "user"
-        if parameter == self.margin.centre and (prior := self._from_experts(land_use, str(period))):
-            return prior, "experts"
+        is_location = parameter == self.margin.parameters[0].name
+        if is_location and self.settings.experts_prior != "none" and (land_use, period) in self.judgments:
+            return self._from_experts(land_use, str(period)), "experts"
         return None
 
-    def _given(self, parameter: str, land_use: str, period: str | None) -> Prior | None:
-        if not self.given:
+    def _from_user(self, parameter: str, land_use: str, period: str | None) -> Prior | None:
+        if not self._users:
             return None
-        return next(
-            (self.given[name] for name in _names(parameter, land_use, period) if name in self.given), None
-        )
+        names = _names(parameter, land_use, period)
+        return next((self._users[name] for name in names if name in self._users), None)
 
-    def _from_experts(self, land_use: str, period: str) -> Prior | None:
-        if self.settings.experts_prior == "none" or (land_use, period) not in self.judgments:
-            return None
+    def _from_experts(self, land_use: str, period: str) -> Prior:
+        """Their range is a soft prior on a mean, and bounds a mode."""
         low, high, best = self.judgments[land_use, period]
-        best = best if self.settings.experts_prior == "best" else None
-        low = low if self.settings.experts_min or self.settings.margin == "mean" else 0.0
-        if high <= 0 or low >= 1 or (low >= high and self.settings.margin == "mode"):
+        by_mode = self.settings.by_mode
+        if self.settings.experts_prior != "best":
+            best = None
+        if by_mode and not self.settings.experts_min:
+            low = 0.0
+        if high <= 0 or low >= 1 or (low >= high and by_mode):
             raise InputError(
                 f"The experts allow {land_use!r} in period {period!r} no cover but {100 * high:g}%, which "
                 f"cannot be a prior. Widen their range, or use {option_name('experts_prior', 'none')}."
             )
-        if self.settings.margin == "mean":
+        if not by_mode:
             return SoftRange.between(low, high, best)
         return Uniform(low, high) if best is None else Triangular(low, best, high)
 
-    def _check_given(self, land_uses: Sequence[LandUse]) -> None:
+    def _check_users_priors(self, land_uses: Sequence[LandUse]) -> None:
         """Refuse a prior that would apply to nothing, or that lies outside its parameter's range."""
-        ranges = {self.margin.centre: (0.0, 1.0), "concentration": (2 * self.margin.floor, MAX_CONCENTRATION)}
-        ranges |= dict.fromkeys(("tau_within", "tau_between", "tau_ratio"), (0.0, 1.0))
+        if not self._users:
+            return
+        ranges = parameter_ranges(self.settings)
+        by_period = {row.name for row in self.margin.parameters}
+        if self.settings.tau_per_period:
+            by_period.add("tau_within")
         for name, prior in self.settings.priors.items():
             parameter = name.partition("[")[0].strip()
             check_choice(f"parameter, under the {self.settings.margin} margin,", parameter, ranges)
-            by_period = parameter[:4] != "tau_" or (
-                parameter == "tau_within" and self.settings.tau_per_period
-            )
-            places = (
-                (use.name, period if by_period else None)
+            targets = [
+                _names(parameter, use.name, period if parameter in by_period else None)
                 for use in land_uses
                 for period in use.periods + use.constant
-            )
-            if not any(_compact(name) in _names(parameter, *place) for place in places):
-                first = land_uses[0]
-                example = _names(parameter, first.name, first.periods[0] if by_period else None)[0]
-                what = "land use or period" if by_period else "land use"
-                raise InputError(f"The prior for {name} matches no {what} here. Name it like {example}.")
-            (low, high), ends = ranges[parameter], np.array(prior.support)
-            ends = np.append(ends, prior.quantile(0.5)) if np.isfinite(ends).all() else prior.quantile(0.5)
-            if np.any(ends < low) or np.any(ends > high):
-                unit = " Cover is a proportion here." * parameter.startswith("cover")
+            ]
+            if not any(_compact(name) in names for names in targets):
+                what = "land use or period" if parameter in by_period else "land use"
+                raise InputError(
+                    f"The prior for {name} matches no {what} here. Name it like {targets[0][0]}."
+                )
+            low, high = ranges[parameter]
+            landmarks = [prior.quantile(0.5)]
+            if np.isfinite(prior.support).all():
+                landmarks += prior.support
+            if min(landmarks) < low or max(landmarks) > high:
+                unit = " Cover is a proportion here." if parameter.startswith("cover") else ""
                 raise InputError(
                     f"The prior {prior} does not suit {name}, which lies in [{low:g}, {high:g}].{unit}"
                 )
 
 
-def coordinates_by_case(table: pd.DataFrame) -> dict[tuple[str, str], list[Coordinate]]:
-    """The coordinates of each land use and family, from a table of the priors in force."""
-    found: dict[tuple[str, str], list[Coordinate]] = {}
-    parsed = cache(parse)
-    for land_use, family, parameter, period, prior, source in table.to_numpy():
-        coordinate = Coordinate(parameter, period or None, parsed(prior), source)
-        found.setdefault((land_use, family), []).append(coordinate)
-    return found
+def parameter_ranges(settings: Settings) -> dict[str, tuple[float, float]]:
+    """The range of each parameter that may be given a prior. That of a tau is the widest of any family."""
+    copulas = [copula_of(family) for family in settings.families]
+    taus = (min(copula.min_tau for copula in copulas), 1.0)
+    rows = [*MARGINS[settings.margin].parameters, *(row for c in copulas for row in c.parameters((2, 2)))]
+    ranges = {row.name: (row.lower, row.upper) for row in rows}
+    return ranges | {"tau_within": taus, "tau_between": taus, "tau_ratio": (0.0, 1.0)}
 
 
-def within_periods(model: FloralModel, land_use: LandUse) -> list[str | None]:
-    """The period of each tau_within, or None for one that all share."""
-    if not model.per_period:
-        return [None] * model.within
-    return [period for period, visits in zip(land_use.periods, model.groups, strict=True) if visits > 1]
+@lru_cache(256)
+def _table(rows: tuple[Parameter, ...]) -> ParameterTable:
+    """Most land uses, and all of a study's replicates, share their tables."""
+    return ParameterTable.of(map(_ready_to_cut, rows))
+
+
+def _ready_to_cut(row: Parameter) -> Parameter:
+    """A uniform prior on a tau is narrowed to what the family reaches. The table cuts any other."""
+    prior = row.prior
+    if row.name in ("tau_within", "tau_between"):
+        if prior.quantile(0.01) >= row.upper:
+            raise InputError(
+                f"The prior {prior} lies above {row.upper:.3g}, the highest tau that a chosen family has."
+            )
+        if isinstance(prior, Uniform):
+            return row._replace(prior=Uniform(prior.lower, min(prior.upper, row.upper)))
+    if row.upper > FAR_END and prior.quantile(1 - NEGLIGIBLE) < row.upper:
+        return row._replace(upper=np.inf)
+    return row
 
 
 def _compact(name: str) -> str:
@@ -150,41 +164,34 @@ def _compact(name: str) -> str:
 
 
 def _names(parameter: str, land_use: str, period: str | None) -> list[str]:
-    """The names under which a prior reaches a coordinate, the most specific first."""
-    places = [land_use] if period is None else [f"{land_use},{period}", land_use, period]
-    return [*(_compact(f"{parameter}[{place}]") for place in places), parameter]
+    """The names under which a prior applies to a parameter, the most specific first."""
+    subscripts = [land_use] if period is None else [f"{land_use},{period}", land_use, period]
+    return [*(_compact(f"{parameter}[{subscript}]") for subscript in subscripts), parameter]
 
 
-def _within_reach(prior: Prior, max_tau: float) -> Prior:
-    """A uniform prior on tau, cut to what the family reaches. The density cuts any other."""
-    if prior.quantile(0.01) >= max_tau:
-        raise InputError(
-            f"The prior {prior} lies above {max_tau:.3g}, the highest tau that a chosen family has."
-        )
-    return Uniform(prior.lower, min(prior.upper, max_tau)) if isinstance(prior, Uniform) else prior
-
-
-def _matched(experts: pd.DataFrame, land_uses: Iterable[LandUse]) -> Mapping[tuple[str, str], Judgment]:
-    """The experts' rows by land use and period. A table without land uses speaks of them all."""
+def _judgments(experts: pd.DataFrame, land_uses: Iterable[LandUse]) -> Mapping[tuple[str, str], Judgment]:
+    """The experts' rows by land use and period. A table without land uses applies to them all."""
     rows = {
         (spelling_key(use), spelling_key(period)): Judgment(low, high, None if np.isnan(best) else best)
         for use, period, low, high, best in experts[["land_use", "period", "min", "max", "best"]].to_numpy()
     }
-    general = all(use == "all" for use, _ in rows)
+    judged_uses = {use for use, _ in rows}
     keys = {
-        (use.name, period): ("all" if general else spelling_key(use.name), spelling_key(period))
+        (use.name, period): (spelling_key(use.name), spelling_key(period))
         for use in land_uses
         for period in use.periods + use.unfitted
     }
-    if {use for use, _ in keys} == {"all"} and len(named := {use for use, _ in rows}) == 1:
-        keys = {place: (min(named), period) for place, (_, period) in keys.items()}
-    used = set(keys.values())
-    spare = [index for index, key in enumerate(rows) if key not in used]
-    lacking = [place for place, key in keys.items() if key not in rows]
-    if spare and lacking:
-        use, period = experts[["land_use", "period"]].iloc[spare[0]]
+    # Where either side names no land use, and the experts judged only one, only the periods must match.
+    if len(judged_uses) == 1 and {"all"} in (judged_uses, {use for use, _ in keys}):
+        keys = {surveyed: (min(judged_uses), period) for surveyed, (_, period) in keys.items()}
+    matched = set(keys.values())
+    unmatched = [index for index, key in enumerate(rows) if key not in matched]
+    unjudged = [surveyed for surveyed, key in keys.items() if key not in rows]
+    if unmatched and unjudged:
+        use, period = experts[["land_use", "period"]].iloc[unmatched[0]]
         raise InputError(
             f"The experts' row for {use!r} in period {period!r} matches nothing in the survey, while "
-            f"{lacking[0][0]!r} in period {lacking[0][1]!r} has no row. Correct the labels, or drop that row."
+            f"{unjudged[0][0]!r} in period {unjudged[0][1]!r} has no row. Correct the labels, or drop that "
+            "row."
         )
-    return {place: rows[key] for place, key in keys.items() if key in rows}
+    return {surveyed: rows[key] for surveyed, key in keys.items() if key in rows}

@@ -1,32 +1,31 @@
 """A floral-cover problem: a survey and settings, and from them a case for each land use and family."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
-from itertools import groupby
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self, Unpack
 
-import numpy as np
 import pandas as pd
 
-from floraljax import copulas
 from floraljax.contracts import Case, Problem, UniformPrior, Variable
-from floraljax.copulas.archimedean.family import Independence
+from floraljax.copulas.registry import copula_of
 from floraljax.errors import InputError
+from floraljax.margins import MARGINS
+from floraljax.margins.protocol import QUANTITIES
 from floraljax.models.floral import crowding, guess
-from floraljax.models.floral.blocks import Packed, Visits, pack
-from floraljax.models.floral.corners import corners_of
-from floraljax.models.floral.density import Data, FloralModel
+from floraljax.models.floral.blocks import Packed, pack
+from floraljax.models.floral.density import FloralData, FloralModel
 from floraljax.models.floral.land_use import LandUse, land_uses
-from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
-from floraljax.models.floral.pointwise import ByCorners
-from floraljax.models.floral.prior_choice import Coordinate, PriorChoice, coordinates_by_case, within_periods
+from floraljax.models.floral.pointwise import SharedShortcut
+from floraljax.models.floral.prior_choice import PriorChoice, parameter_ranges
 from floraljax.models.floral.reading import SheetOptions, Survey, read_experts, read_survey
 from floraljax.models.floral.settings import DEFAULT_FAMILIES, Settings
-from floraljax.priors import Prior, Uniform
+from floraljax.priors import Parameter, ParameterTable, Prior, Uniform
+from floraljax.results import Fit
 from floraljax.tables import Source
 
 # Funnels come from few sites, or from visits that crowd into few classes.
 FEW_PATTERNS = 64
+
+type CoverFit = Fit[FloralCover]
 
 
 def floral_cover(
@@ -104,9 +103,8 @@ class FloralCover(Problem):
             )
         if not fitted:
             raise InputError("Every visit is zero or missing, so there is no cover to estimate.")
-        self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()])
-        self._stored_coordinates = {} if stored_priors is None else coordinates_by_case(stored_priors)
-        self._packed: dict[tuple[str, bool, bool], Packed] = {}
+        self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()], stored_priors)
+        self._packed: dict[tuple[str, Hashable], Packed] = {}
         self._cases = [case for use in fitted for case in self._cases_of(use)]
 
     def __repr__(self) -> str:
@@ -116,59 +114,48 @@ class FloralCover(Problem):
     def cases(self) -> list[Case]:
         return self._cases
 
-    def model(self, land_use: LandUse, family: str) -> FloralModel:
-        """Where no site has two visits every family is the same, and has no tau."""
-        chosen = copulas.get(family) if land_use.most > 1 else Independence()
-        repeated = sum(visits > 1 for visits in land_use.groups) if chosen.max_tau else 0
-        per_period = self.settings.tau_per_period and repeated > 0
-        return FloralModel(
-            chosen,
-            self.settings.margin,
-            land_use.groups,
-            land_use.most,
-            within=repeated if per_period else min(repeated, 1),
-            between=chosen.max_tau > 0 and len(land_use.periods) > 1,
-            per_period=per_period,
-            as_ratio=not self.prior_choice.has("tau_between", land_use.name),
-            triangle=self.settings.triangle,
-        )
+    def land_use(self, case: Case) -> LandUse:
+        return self.land_uses[case.label["land_use"]]
 
-    def coordinates(self, case: Case) -> list[Coordinate]:
-        """The parameter and prior behind each coordinate of a case's position."""
-        return self._coordinates(self.land_uses[case.label["land_use"]], case.label["family"])
+    def table(self, case: Case) -> ParameterTable:
+        """The layout of a case's position."""
+        return self._table(self.land_use(case), case.label["family"])
+
+    def coordinates(self, case: Case) -> tuple[Parameter, ...]:
+        """The parameter and prior behind each coordinate of a case's position. A `label` is a period."""
+        return self.table(case).rows
+
+    def packed(self, case: Case) -> Packed:
+        """The land use's sites as the case's likelihood takes them."""
+        use = self.land_use(case)
+        return self._pack(use, self._model(use, case.label["family"]))
 
     def stated_mean_prior(self, use: LandUse, period: str) -> Prior | None:
         """The prior on a period's mean cover, if it is the user's or the experts' and not the default."""
         if period not in use.periods:
             stated = self.prior_choice.stated("cover_mean", use.name, period)
             return stated and stated[0]
-        for coordinate in self._coordinates(use, self.settings.families[0]):
-            if coordinate[:2] == ("cover_mean", period) and coordinate.source != "default":
-                return coordinate.prior
+        for row in self._table(use, self.settings.families[0]).rows:
+            if (row.name, row.label) == ("cover_mean", period) and row.source != "default":
+                return row.prior
         return None
 
     def prior_table(self) -> pd.DataFrame:
         """The priors in force, as text: a row per land use, family and sampled parameter."""
         rows = [
-            (*case.label.values(), parameter, period or "", str(prior), source)
+            (*case.label.values(), row.name, row.label or "", str(row.prior), row.source)
             for case in self.cases
-            for parameter, period, prior, source in self.coordinates(case)
+            for row in self.coordinates(case)
         ]
-        return pd.DataFrame(rows, columns=["land_use", "family", *Coordinate._fields])
-
-    def packed(self, land_use: LandUse, model: FloralModel) -> Packed:
-        """The land use's sites as the model's likelihood takes them. Most families share one packing."""
-        key = land_use.name, model.family.survival, model.family.max_tau > 0
-        if key not in self._packed:
-            self._packed[key] = pack(land_use, survival=key[1], dependent=key[2])
-        return self._packed[key]
+        return pd.DataFrame(rows, columns=["land_use", "family", "parameter", "period", "prior", "source"])
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         tables = {"visits": self.survey.visits, "priors": self.prior_table()}
         if self.experts is not None:
             tables["experts"] = self.experts
         about: dict[str, Any] = {"periods": list(self.survey.periods), "notes": list(self.survey.notes)}
-        about |= {"simulated": True} if self.survey.simulated else {}
+        if self.survey.simulated:
+            about["simulated"] = True
         return tables, about | {"settings": self.settings.as_json()}
 
     @classmethod
@@ -190,59 +177,63 @@ class FloralCover(Problem):
         return type(self)(self.survey, Settings.checked(**settings), self.experts)
 
     def uniform_priors(self) -> dict[str, UniformPrior]:
-        found = {}
-        limits = {"concentration": (2 * MARGINS[self.settings.margin].floor, MAX_CONCENTRATION)}
-        # A family of short reach cuts the priors on tau, so the others have the last word.
-        for case in sorted(self.cases, key=lambda case: copulas.get(case.label["family"]).max_tau):
-            for parameter, period, prior, source in self.coordinates(case):
-                if isinstance(prior, Uniform) and not (parameter.startswith("tau") and source == "default"):
-                    place = ",".join(filter(None, [case.label["land_use"], period]))
-                    found[f"{parameter}[{place}]"] = UniformPrior(
-                        parameter, *prior.support, *limits.get(parameter, (0, 1))
-                    )
-        return found
+        priors, ranges = {}, parameter_ranges(self.settings)
+        # A family with a low highest tau narrows the priors on tau, so the other families overwrite it.
+        for case in sorted(self.cases, key=lambda case: copula_of(case.label["family"]).max_tau):
+            for row in self.coordinates(case):
+                is_default_tau = row.name.startswith("tau") and row.source == "default"
+                if isinstance(row.prior, Uniform) and not is_default_tau:
+                    subscript = ",".join(filter(None, [case.label["land_use"], row.label]))
+                    bounds = *row.prior.support, *ranges[row.name]
+                    priors[f"{row.name}[{subscript}]"] = UniformPrior(row.name, *bounds)
+        return priors
 
-    def _coordinates(self, use: LandUse, family: str) -> list[Coordinate]:
-        if self._stored_coordinates:
-            return self._stored_coordinates[use.name, family]
-        return self.prior_choice.coordinates(self.model(use, family), use)
+    def _model(self, use: LandUse, family: str) -> FloralModel:
+        """Where no site has two visits every family is the same, and has no tau."""
+        settings, copula = self.settings, copula_of(family if use.max_visits > 1 else "independence")
+        per_period = settings.tau_per_period and copula.has_taus and max(use.groups) > 1
+        margin = MARGINS[settings.margin]
+        return FloralModel(margin, copula, use.groups, use.max_visits, per_period, settings.triangle)
+
+    def _table(self, use: LandUse, family: str) -> ParameterTable:
+        return self.prior_choice.table(self._model(use, family), use, family)
+
+    def _pack(self, use: LandUse, model: FloralModel) -> Packed:
+        key = use.name, model.copula.packing
+        if key not in self._packed:
+            self._packed[key] = pack(use, model.margin, model.copula)
+        return self._packed[key]
 
     def _cases_of(self, use: LandUse) -> list[Case]:
-        prior_only = self.settings.prior_only
+        cases, prior_only = [], self.settings.prior_only
         estimates = {} if prior_only else guess.estimates(use, MARGINS[self.settings.margin])
-        cases, few = [], len(use.patterns[0]) <= FEW_PATTERNS
-        corners = cache(lambda survival: corners_of(Visits.of(use, survival), use.most))
+        may_have_funnel = len(use.patterns.counts) <= FEW_PATTERNS
         for family in self.settings.families:
-            model = self.model(use, family)
-            coordinates = self._coordinates(use, family)
-            blocks = self.packed(use, model).blocks
-            data = Data(_runs([coordinate.prior for coordinate in coordinates]), () if prior_only else blocks)
-            quick = corners(model.family.survival) if model.family.max_tau and not prior_only else None
-            shortcut = None if quick is None else ByCorners(data._replace(blocks=(quick,)))
-            start = guess.guess(coordinates, estimates, model.family.max_tau)
+            model, table = self._model(use, family), self._table(use, family)
+            packed, start, shortcut = self._pack(use, model), guess.guess(table, estimates), None
+            data = FloralData(table.transform, () if prior_only else packed.blocks)
+            if packed.shared is not None and not prior_only:
+                shortcut = SharedShortcut(FloralData(table.transform, (packed.shared,)))
             if use.kinds["class"] and not prior_only:
-                funnel = crowding.funnel(coordinates, crowding.crowds(use), len(use.periods), start.position)
-                start = start._replace(funnel=funnel)
+                start = start._replace(funnel=crowding.funnel(table, model.margin, use, start.position))
             label = {"land_use": use.name, "family": family}
-            cases.append(Case(label, model, data, start, _variables(model, use), few, shortcut))
+            cases.append(Case(label, model, data, start, _variables(model, use), may_have_funnel, shortcut))
         return cases
 
 
-def _runs(priors: Sequence[Prior]) -> tuple[Prior, ...]:
-    """Neighbouring priors of one kind as a single prior of arrays, which is compiled once."""
-    runs = ((kind, [list(vars(prior).values()) for prior in run]) for kind, run in groupby(priors, type))
-    return tuple(kind(*np.array(numbers, float).T.copy()) for kind, numbers in runs)
-
-
 def _variables(model: FloralModel, use: LandUse) -> list[Variable]:
-    by_period = {"period": use.periods}
-    variables = [
-        Variable("cover_mean", by_period, in_percent=True),
-        Variable("cover_mode", by_period, monitored=model.margin == "mode", in_percent=True),
-        Variable("cover_sd", by_period, in_percent=True),
-        Variable("concentration", by_period),
+    """The margin's quantities, then the other parameters. A mode that is not sampled is often constant."""
+    periods: dict[str, list[str]] = {}
+    for row in model.rows(use.periods):
+        labels = periods.setdefault(row.name, [])
+        if row.label is not None:
+            labels.append(row.label)
+    return [
+        Variable(
+            name,
+            {"period": labels} if labels else {},
+            monitored=name != "cover_mode" or name in periods,
+            in_percent=name.startswith("cover_"),
+        )
+        for name, labels in (dict.fromkeys(QUANTITIES, use.periods) | periods).items()
     ]
-    if model.within:
-        periods = [period for period in within_periods(model, use) if period is not None]
-        variables.append(Variable("tau_within", {"period": periods} if periods else {}))
-    return variables + [Variable("tau_between")] * model.between

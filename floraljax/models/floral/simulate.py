@@ -7,51 +7,47 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 from numpy.typing import ArrayLike
-from scipy import special
 
-from floraljax import copulas
-from floraljax.copulas.archimedean.family import Family
-from floraljax.copulas.archimedean.sampling import NOISE, draw
-from floraljax.copulas.functions import draw_from_key
+from floraljax.copulas.protocol import Copula, Values
+from floraljax.copulas.registry import copula_of
 from floraljax.engine.sampling import seed_bits
 from floraljax.errors import InputError
+from floraljax.margins.beta import MAX_CONCENTRATION, BetaByMean, BetaByMode
+from floraljax.margins.protocol import Margin, Natural
 from floraljax.models.floral.land_use import MAX_PERIODS, MAX_SITES, MAX_VISITS
-from floraljax.models.floral.likelihood import Parameters
-from floraljax.models.floral.margins import MARGINS, MAX_CONCENTRATION
-from floraljax.special.beta import logit_quantile
+from floraljax.models.floral.likelihood import ModelParameters
 
 SEASONS = {1: ["early"], 2: ["early", "late"], 3: ["early", "mid", "late"]}
 # Sites are drawn in runs of about so many visits, which fit the processor's cache.
 VISITS_AT_ONCE = 2**14
 
 
-class Design(NamedTuple):
-    family: Family
+class SurveyDesign(NamedTuple):
+    copula: Copula
     groups: tuple[int, ...]
     sites: int
 
 
-def draw_cover(design: Design, key: Array, truth: Parameters) -> Array:
-    """Cover as (sites, visits), the periods in order, for use inside a JAX program."""
-    u = draw_from_key(*design, key, truth.tau_within, truth.tau_between)
-    a, b = (shape.repeat(np.array(design.groups))[:, None] for shape in truth[:2])
-    return jax.nn.sigmoid(logit_quantile(u, a, b)).T
-
-
-def random_cover(design: Design, rng: np.random.Generator, truth: Parameters) -> np.ndarray:
-    """The same in NumPy, with nothing to compile. Each part of `truth` may have a first axis of sites."""
-    family, groups, sites = design
-    a, b, within = (np.broadcast_to(part, (sites, len(groups))) for part in truth[:3])
-    between = np.broadcast_to(truth.tau_between, sites)
+def random_cover(
+    margin: Margin, design: SurveyDesign, truth: ModelParameters, rng: np.random.Generator
+) -> np.ndarray:
+    """Cover as (sites, visits), the periods in order. Each part of `truth` may have a first axis of sites."""
+    copula, groups, sites = design
+    natural = [np.broadcast_to(part, (sites, len(groups))) for part in truth.margin]
+    values = {
+        name: np.broadcast_to(value, (sites, len(groups)) if name == "tau_within" else sites).T
+        for name, value in truth.copula.items()
+    }
     cover, step = np.empty((sites, sum(groups))), VISITS_AT_ONCE // sum(groups)
-    # A family that calls on JAX itself must not lose digits there.
+    # This is NumPy, with nothing to compile. A family that calls on JAX itself must not lose digits there.
     with np.errstate(all="ignore"), jax.enable_x64(True):
-        for run in (slice(start, start + step) for start in range(0, sites, step)):
-            noise = rng.standard_exponential((NOISE, *cover[run].T.shape))
-            u = np.exp(draw(family, groups, noise, within[run].T, between[run]).lower).T
-            cover[run] = special.betaincinv(*(s[run].repeat(groups, axis=1) for s in (a, b)), u.clip(0, 1))
+        for start in range(0, sites, step):
+            run = slice(start, start + step)
+            noise = rng.standard_exponential((copula.noise_per_visit, *cover[run].T.shape))
+            log_u = copula.sample({name: v[..., run] for name, v in values.items()}, groups, noise).lower
+            by_visit = tuple(part[run].repeat(groups, axis=1) for part in natural)
+            cover[run] = margin.quantile(by_visit, np.exp(log_u).T.clip(0, 1))
     return cover
 
 
@@ -87,15 +83,11 @@ def simulate(
         raise InputError(f"land_use must be a name, not {land_use!r}.")
     if not isinstance(seed, Integral):
         raise InputError(f"seed must be a whole number, not {seed!r}.")
-    missing, limit = (
-        checked_numbers(name, value, 1, 0, 1)[0] for name, value in [("missing", missing), ("limit", limit)]
-    )
-    truth = Parameters(
-        *checked_shapes(count, cover_mean, cover_mode, concentration),
-        *checked_taus(design, tau_within, tau_between),
-    )
+    missing, limit = checked_numbers("missing", missing, 0, 1)[0], checked_numbers("limit", limit, 0, 1)[0]
+    shapes = checked_shapes(count, cover_mean, cover_mode, concentration)
+    truth = ModelParameters(shapes, checked_taus(design, tau_within, tau_between))
     rng = np.random.default_rng(seed_bits(seed, {"simulated": str(land_use)}, "cover"))
-    cover = random_cover(design, rng, truth).ravel()
+    cover = random_cover(BetaByMean(), design, truth, rng).ravel()
     cover = np.where(rng.random(cover.shape) < missing, np.nan, cover)
     names = np.array([f"s{n + 1:0{len(str(sites))}}" for n in range(sites)], object)
     return pd.DataFrame({
@@ -111,7 +103,7 @@ def period_names(count: int) -> list[str]:
     return SEASONS.get(count, [f"p{n + 1}" for n in range(count)])
 
 
-def checked_design(family: str, sites: int, visits: Sequence[int]) -> Design:
+def checked_design(family: str, sites: int, visits: Sequence[int]) -> SurveyDesign:
     groups = np.atleast_1d(visits)
     if not isinstance(sites, Integral) or not 1 <= sites <= MAX_SITES:
         raise InputError(f"sites must be a whole number from 1 to {MAX_SITES:,}, not {sites!r}.")
@@ -126,43 +118,52 @@ def checked_design(family: str, sites: int, visits: Sequence[int]) -> Design:
             f"visits gives the visits in each period, such as (2, 2): at most {MAX_PERIODS} periods and "
             f"{MAX_VISITS} visits in all. {visits!r} does not."
         )
-    return Design(copulas.get(family), tuple(groups.tolist()), int(sites))
+    return SurveyDesign(copula_of(family), tuple(groups.tolist()), int(sites))
 
 
-def checked_numbers(name: str, given: ArrayLike, count: int, low: float, high: float) -> np.ndarray:
+def checked_numbers(name: str, given: ArrayLike, low: float, high: float, count: int = 1) -> np.ndarray:
     """`count` numbers, from `low` up to but not at `high`."""
     try:
         values = np.broadcast_to(np.asarray(given, float), count)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be one number{f' or {count}' * (count > 1)}, not {given!r}.") from None
+        wanted = f"one number or {count}" if count > 1 else "one number"
+        raise InputError(f"{name} must be {wanted}, not {given!r}.") from None
     if not ((values >= low) & (values < high)).all():
         raise InputError(f"{name} must be from {low:.3g} to below {high:.3g}, not {given!r}.")
     return values
 
 
 def checked_shapes(
-    count: int, mean: ArrayLike | None, mode: ArrayLike | None, total: ArrayLike
-) -> tuple[Array, Array]:
+    periods: int, mean: ArrayLike | None, mode: ArrayLike | None, concentration: ArrayLike
+) -> Natural:
+    """The shapes of each period's Beta distribution, which is given by its mean or by its mode."""
     if mean is not None and mode is not None:
         raise InputError("Give cover_mean or cover_mode, not both.")
-    margin, given = (
-        (MARGINS["mean"], 0.04 if mean is None else mean) if mode is None else (MARGINS["mode"], mode)
-    )
-    centre = checked_numbers(margin.centre, given, count, 0 if margin.floor else 1e-12, 1)
-    return margin.shapes(
-        centre, checked_numbers("concentration", total, count, 2 * margin.floor or 1e-6, MAX_CONCENTRATION)
-    )
+    if mode is None:
+        margin, lowest = BetaByMean(), 1e-6
+        mean = 0.04 if mean is None else mean
+        named = {"cover_mean": checked_numbers("cover_mean", mean, 1e-12, 1, periods)}
+    else:
+        margin, lowest = BetaByMode(), 2
+        named = {"cover_mode": checked_numbers("cover_mode", mode, 0, 1, periods)}
+    concentration = checked_numbers("concentration", concentration, lowest, MAX_CONCENTRATION, periods)
+    return margin.natural(named | {"concentration": concentration})
 
 
-def checked_taus(design: Design, within: ArrayLike, between: float | None) -> tuple[np.ndarray, np.ndarray]:
-    count, top = len(design.groups), design.family.max_tau
-    if not top:
-        return np.zeros(count), np.zeros(())
+def checked_taus(design: SurveyDesign, within: ArrayLike, between: float | None) -> Values:
+    """The copula's values. A tau that the design lacks takes the other's value."""
+    copula, periods = design.copula, len(design.groups)
+    if not copula.has_taus:
+        return copula.with_taus(np.zeros(periods), np.zeros(()))
+    ends = copula.min_tau, copula.max_tau
     if max(design.groups) == 1 and between is not None:
-        within = checked_numbers("tau_between", between, 1, 0, top)
-    taus = checked_numbers("tau_within", within, count, 0, top)
+        within = checked_numbers("tau_between", between, *ends)
+    taus = checked_numbers("tau_within", within, *ends, periods)
     lowest = taus.min()
-    outer = lowest / 2 if between is None else checked_numbers("tau_between", between, 1, 0, top)[0]
-    if outer > lowest and count > 1:
+    outer = lowest / 2 if between is None else checked_numbers("tau_between", between, *ends)[0]
+    values = copula.with_taus(taus, np.asarray(outer if periods > 1 else lowest))
+    if copula.allows(values):
+        return values
+    if outer > lowest:
         raise InputError(f"tau_between ({outer:g}) cannot be above tau_within ({lowest:g}).")
-    return taus, np.asarray(outer if count > 1 else lowest)
+    raise InputError(f"No {copula.title} copula has tau_within {lowest:g} and tau_between {outer:g}.")

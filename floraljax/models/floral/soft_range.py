@@ -12,6 +12,7 @@ from scipy import special
 from floraljax.priors import Prior, prior
 from floraljax.special.logspace import normal_cdf
 
+# The prior is skewed by a hyperbola in t, which bends within about this distance of 0.
 KNEE = 0.5
 # The 95% point of Student's t on 2 degrees of freedom, and the hyperbola's height there.
 EDGE = 0.9 / np.sqrt(2 * 0.95 * 0.05)
@@ -36,8 +37,12 @@ class SoftRange(Prior):
     def between(cls, low: float, high: float, best: float | None = None) -> "SoftRange":
         """With 5% of its mass below `low`, 5% above `high`, and its median as near `best` as can be."""
         bottom, top = special.logit([low, high])
-        bottom = bottom if low > 0 else min(top, OPEN_END / 2) - OPEN_END * (1 if high < 1 else 1.5)
-        top = top if high < 1 else max(bottom, -OPEN_END / 2) + OPEN_END * (1 if low > 0 else 1.5)
+        if low <= 0 and high >= 1:
+            bottom, top = -OPEN_END, OPEN_END
+        elif low <= 0:
+            bottom = min(top, OPEN_END / 2) - OPEN_END
+        elif high >= 1:
+            top = max(bottom, -OPEN_END / 2) + OPEN_END
         if best is not None and 0 < best < 1:
             bottom = bottom if low > 0 else min(bottom, special.logit(best) - 1)
             top = top if high < 1 else max(top, special.logit(best) + 1)

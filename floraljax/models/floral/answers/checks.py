@@ -4,12 +4,10 @@ Each statistic of the real survey is set against the same statistic of simulated
 design, its missing visits and its way of recording (Gelman, Meng and Stern 1996).
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from itertools import chain, combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,15 +26,13 @@ from floraljax.models.floral.answers.replicates import (
     replicate,
 )
 from floraljax.models.floral.land_use import LandUse
+from floraljax.models.floral.problem import CoverFit
 from floraljax.results.predictive import predictive_p_value
 
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
-
-SURVEYS, KEPT = 500, 16
+SURVEYS, MAX_KEPT = 500, 16
 # A larger land use is checked on a random sample of its sites, with about this many visits.
 VISITS = 1000
-# A land use has a dozen checks or more, so the usual 0.05 would often cry wolf.
+# A land use has a dozen checks or more, so the usual 0.05 would often raise a false alarm.
 SUSPECT = 0.02
 LABELS = ["land_use", "family", "statistic", "period", "other_period"]
 COLUMNS = [*LABELS, "observed", "expected", "lower", "upper", "p_value", "suspect", "sites", "converged"]
@@ -44,7 +40,7 @@ COLUMNS = [*LABELS, "observed", "expected", "lower", "upper", "p_value", "suspec
 type Statistic = tuple[str, str | None, str | None, np.ndarray]
 
 
-def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0) -> pd.DataFrame:
+def checks(fit: CoverFit, surveys: int = SURVEYS, sites: int | None = None, seed: int = 0) -> pd.DataFrame:
     """A row per land use and statistic, under the land use's best family.
 
     statistic: a period's `mean`, `median`, `sd` and `maximum` of cover (`minimum` above 50%); its share of
@@ -57,27 +53,29 @@ def checks(fit: FloralFit, surveys: int = SURVEYS, sites: int | None = None, see
     if sites is not None:
         check_count("sites", sites, 1, 1)
 
-    def judged(estimate: Estimate) -> list[tuple[Any, ...]]:
-        known = _judged.setdefault(estimate.best.outcomes[0], {})
-        if (surveys, sites, seed) not in known:
-            known[surveys, sites, seed] = _rows(estimate, real_and_simulated(estimate, surveys, sites, seed))
-        return [(*row, estimate.converged) for row in known[surveys, sites, seed]]
+    def rows_of(estimate: Estimate) -> list[tuple[Any, ...]]:
+        tables = _rows_by_options.setdefault(estimate.best.outcomes[0], {})
+        if (surveys, sites, seed) not in tables:
+            tables[surveys, sites, seed] = _rows(estimate, real_and_simulated(estimate, surveys, sites, seed))
+        return [(*row, estimate.converged) for row in tables[surveys, sites, seed]]
 
-    parts = engine.parallel_map(judged, [one for one in estimates(fit).values() if one.use.periods])
+    parts = engine.parallel_map(rows_of, [e for e in estimates(fit).values() if e.use.periods])
     return pd.DataFrame(chain(*parts), columns=COLUMNS).astype(dict.fromkeys(LABELS, "str"))
 
 
 def _rows(estimate: Estimate, cover: np.ndarray) -> list[tuple[Any, ...]]:
     use, family = estimate.use, estimate.best.cases[0].label["family"]
     return [
-        (use.name, family, *labels, *verdict, cover.shape[1])
+        (use.name, family, *labels, *numbers, cover.shape[1])
         for *labels, values in [*_margins(use, cover), *_taus(use, cover)]
-        if (verdict := _judge(values[0], values[1:][~np.isnan(values[1:])]))
+        if (numbers := _compared(values[0], values[1:][~np.isnan(values[1:])]))
     ]
 
 
 # Both are kept by the best case's draws, which the selections from a fit all share.
-_judged: WeakKeyDictionary[Outcome, dict[tuple[Any, ...], list[tuple[Any, ...]]]] = WeakKeyDictionary()
+_rows_by_options: WeakKeyDictionary[Outcome, dict[tuple[Any, ...], list[tuple[Any, ...]]]] = (
+    WeakKeyDictionary()
+)
 _recent: WeakKeyDictionary[Outcome, np.ndarray] = WeakKeyDictionary()
 _recent_lock = threading.Lock()
 
@@ -95,7 +93,7 @@ def real_and_simulated(
     if (cover := _recent.get(outcome)) is None:
         cover = _simulate(estimate, surveys, sites, seed)
         with _recent_lock:
-            for old in list(_recent)[:-KEPT]:
+            for old in list(_recent)[:-MAX_KEPT]:
                 del _recent[old]
             _recent[outcome] = cover
     return cover
@@ -135,7 +133,9 @@ def _taus(use: LandUse, cover: np.ndarray) -> Iterator[Statistic]:
         return
     periods = dict(zip(use.periods, Concordance.of_periods(cover, period_columns(use)), strict=True))
     within = {name: period.within() for name, period in periods.items()}
-    between = {(one, two): periods[one].between(periods[two]) for one, two in combinations(periods, 2)}
+    between = {
+        (first, second): periods[first].between(periods[second]) for first, second in combinations(periods, 2)
+    }
     for name, sums in within.items():
         yield "tau_within", name, None, _quotient(sums)
     for pair, sums in between.items():
@@ -148,7 +148,7 @@ def _quotient(sums: Any) -> np.ndarray:
     return sums[0] / np.where(sums[1] > 0, sums[1], np.nan)
 
 
-def _judge(real: float, simulated: np.ndarray) -> tuple[Any, ...]:
+def _compared(real: float, simulated: np.ndarray) -> tuple[Any, ...]:
     """Nothing where the statistic does not exist, as tau does not when all values are tied."""
     if np.isnan(real) or len(simulated) < 10:
         return ()

@@ -28,26 +28,27 @@ class Concordance(NamedTuple):
     def of_periods(cls, cover: np.ndarray, periods: Sequence[slice]) -> list[Self]:
         """From (surveys, sites, visits), with the sites in random order and NaN for a visit not made."""
         sites, cost = cover.shape[1], sum((period.stop - period.start) ** 2 for period in periods)
-        reach = max(1, COMPARISONS // (cost * sites))
-        if 2 * reach >= sites - 1:
-            one, other = np.triu_indices(sites, 1)
+        partners = max(1, COMPARISONS // (cost * sites))
+        if 2 * partners >= sites - 1:
+            site, other = np.triu_indices(sites, 1)
         else:
-            one = np.arange(sites).repeat(reach)
-            other = (one + np.tile(np.arange(1, reach + 1), sites)) % sites
-        found = []
+            site = np.arange(sites).repeat(partners)
+            other = (site + np.tile(np.arange(1, partners + 1), sites)) % sites
+        concordances = []
         for period in periods:
             visits = np.moveaxis(cover[..., period], -1, 0)
-            first, second = visits.take(one, axis=-1)[:, None], visits.take(other, axis=-1)[None]
+            first, second = visits.take(site, axis=-1)[:, None], visits.take(other, axis=-1)[None]
             made = ~np.isnan(first[:, :, :1] + second[:, :, :1])
-            found.append(cls((first > second).astype(np.int8) - (first < second), made))
-        return found
+            concordances.append(cls((first > second).astype(np.int8) - (first < second), made))
+        return concordances
 
     def within(self) -> np.ndarray:
-        return np.stack([_apart(self.signs, self.signs), _apart(np.abs(self.signs), self.made)])
+        untied = _over_distinct_visits(np.abs(self.signs), self.made)
+        return np.stack([_over_distinct_visits(self.signs, self.signs), untied])
 
     def between(self, other: Self) -> np.ndarray:
-        def products(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-            return (_total(own, (0, 1)) * _total(others, (0, 1))).sum(-1, dtype=float)
+        def products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return (_total(first, (0, 1)) * _total(second, (0, 1))).sum(-1, dtype=float)
 
         untied = products(np.abs(self.signs), other.made) * products(self.made, np.abs(other.signs))
         return np.stack([products(self.signs, other.signs), np.sqrt(untied)])
@@ -57,7 +58,7 @@ def _total(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     return values.sum(axis, dtype=np.int32)
 
 
-def _apart(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _over_distinct_visits(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The sum of x[i, j] y[k, l] over pairs of sites, i != k and j != l, by inclusion and exclusion."""
     sharing = sum(_total(_total(x, axis) * _total(y, axis), 0) for axis in (0, 1))
     return (_total(x, (0, 1)) * _total(y, (0, 1)) - sharing + _total(x * y, (0, 1))).sum(-1, dtype=float)

@@ -1,35 +1,36 @@
 """What a fit says of each land use once its families are weighed: where answers, checks and figures start."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from floraljax.engine.sampling import seed_bits
 from floraljax.errors import InputError
-from floraljax.models.floral.answers import comparison, mean_cover
-from floraljax.models.floral.answers.mean_cover import BetaDraws
+from floraljax.margins import MARGINS
+from floraljax.margins.protocol import QUANTITIES
+from floraljax.models.floral.answers import mean_cover
+from floraljax.models.floral.answers.mean_cover import MarginDraws
 from floraljax.models.floral.answers.pairing import paired_ranks
 from floraljax.models.floral.answers.sample import Sample, samples
 from floraljax.models.floral.land_use import LandUse
-
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
+from floraljax.models.floral.problem import CoverFit
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`fit` holds this land use's cases, if it has any. `periods` are all those in which it was surveyed."""
+    """`fit` holds this land use's cases, if it has any."""
 
     use: LandUse
-    fit: FloralFit
-    periods: tuple[str, ...]
+    fit: CoverFit
     _mean_cover: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def periods(self) -> tuple[str, ...]:
+        """All those in which the land use was surveyed, in the season's order."""
+        return tuple(p for p in self.fit.problem.survey.periods if p in self.use.periods + self.use.unfitted)
 
     @property
     def converged(self) -> bool:
@@ -43,11 +44,10 @@ class Estimate:
 
     def follows_model(self, period: str) -> bool:
         """Whether mean cover is the fitted margin's own, as it is under one family or the mode margin."""
-        chosen = not self.weighed or self.fit.problem.settings.margin == "mode"
-        return chosen and period in self.use.periods
+        return period in self.use.periods and (not self.weighed or self.fit.problem.settings.by_mode)
 
     @cached_property
-    def best(self) -> FloralFit:
+    def best(self) -> CoverFit:
         """The case that predicts best."""
         return self.fit.best_case()
 
@@ -77,11 +77,13 @@ class Estimate:
         """The families' own draws, mixed by their stacking weights. Those of all periods go together."""
         return self._mixed_draws[parameter][:, self.use.periods.index(period)]
 
-    def margin(self, period: str) -> BetaDraws:
-        """Draws of the Beta distribution of single visits, in a period with flowers."""
+    def margin(self, period: str) -> MarginDraws:
+        """Draws of the distribution of cover on single visits, in a period with flowers."""
         if period in self.use.constant:
             return mean_cover.vague_margin(self.samples[period])
-        return BetaDraws(self.modelled(period, "cover_mean"), self.modelled(period, "concentration"))
+        margin = MARGINS[self.fit.problem.settings.margin]
+        named = {row.name: self.modelled(period, row.name).astype(float) for row in margin.parameters}
+        return MarginDraws(margin, margin.natural(named))
 
     def flowering_cover(self) -> np.ndarray:
         """The cover of visits with flowers in this land use or, if it has none, in the whole survey."""
@@ -112,27 +114,42 @@ class Estimate:
 
     @cached_property
     def _mixed_draws(self) -> dict[str, np.ndarray]:
+        """The margin's variables as (draw, period), with each family's share set by its stacking weight."""
         if self.weighed:
-            return comparison.mixed_draws(self.fit)
-        return {name: self.best.draws(name).reshape(-1, len(self.use.periods)) for name in comparison.MARGIN}
+            weights, outcomes = list(self.fit.compare()["weight"]), self.fit.outcomes
+        else:
+            weights, outcomes = [1], self.best.outcomes
+        weighted = [(weight, outcome) for weight, outcome in zip(weights, outcomes, strict=True) if weight]
+        total = max(outcome.stats["diverging"].size for _, outcome in weighted)
+        names = [row.name for row in MARGINS[self.fit.problem.settings.margin].parameters]
+        parts: dict[str, list[np.ndarray]] = {name: [] for name in (*QUANTITIES, *names)}
+        for weight, outcome in weighted:
+            size = outcome.stats["diverging"].size
+            chosen = np.linspace(0, size - 1, round(weight * total), dtype=int)
+            for name, draws in parts.items():
+                draws.append(outcome.draws[name].reshape(size, -1)[chosen])
+        return {name: np.concatenate(draws) for name, draws in parts.items()}
 
 
-_known: WeakKeyDictionary[FloralFit, dict[str, Estimate]] = WeakKeyDictionary()
+_estimates: WeakKeyDictionary[CoverFit, dict[str, Estimate]] = WeakKeyDictionary()
 
 
-def estimates(fit: FloralFit) -> dict[str, Estimate]:
+def land_uses(fit: CoverFit) -> list[LandUse]:
+    """The land uses of these cases. Unless some were left out, also those that had nothing to fit."""
+    selected, every = {case.label["land_use"] for case in fit.cases}, fit.problem.land_uses.values()
+    is_whole = len(fit) > 1 and all(use.name in selected for use in every if use.periods)
+    is_whole |= len(fit) == len(fit.problem.cases)
+    return [use for use in every if use.name in selected or (is_whole and not use.periods)]
+
+
+def estimates(fit: CoverFit) -> dict[str, Estimate]:
     """By land use. Each weighs its families when first asked, and keeps the result as long as `fit` lives."""
-    if fit not in _known:
-        members: dict[str, list[int]] = {use.name: [] for use in fit.land_uses}
+    if fit not in _estimates:
+        members: dict[str, list[int]] = {use.name: [] for use in land_uses(fit)}
         for index, case in enumerate(fit.cases):
             members[case.label["land_use"]].append(index)
-        _known[fit] = {name: _estimate(fit, name, indices) for name, indices in members.items()}
-    return _known[fit]
-
-
-def _estimate(fit: FloralFit, name: str, indices: list[int]) -> Estimate:
-    use, problem = fit.problem.land_uses[name], fit.problem
-    own = type(fit)(
-        problem, [fit.cases[i] for i in indices], [fit.outcomes[i] for i in indices], fit.settings
-    )
-    return Estimate(use, own, tuple(p for p in problem.survey.periods if p in use.periods + use.unfitted))
+        _estimates[fit] = {
+            name: Estimate(fit.problem.land_uses[name], fit._subset(indices))
+            for name, indices in members.items()
+        }
+    return _estimates[fit]

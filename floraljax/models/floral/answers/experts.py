@@ -1,27 +1,22 @@
 """How the experts' judgment compares with the fitted distribution of cover."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
 
-from floraljax.contracts import Case
 from floraljax.errors import InputError
-from floraljax.models.floral.answers.estimate import estimates
-from floraljax.models.floral.answers.mean_cover import BetaDraws
+from floraljax.models.floral.answers.estimate import Estimate, estimates
+from floraljax.models.floral.answers.mean_cover import MarginDraws
 from floraljax.models.floral.prior_choice import Judgment
+from floraljax.models.floral.problem import CoverFit
 from floraljax.results.summary import describe
-
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
 
 DRAWS_FOR_SHARES = 1024
 
 
-def expert_bias(fit: FloralFit) -> pd.DataFrame:
+def expert_bias(fit: CoverFit) -> pd.DataFrame:
     """A row per land use, family and period that the experts judged.
 
     expert_min, expert_best, expert_max, expert_mean: their triangle and its mean, which is the middle of the
@@ -32,51 +27,44 @@ def expert_bias(fit: FloralFit) -> pd.DataFrame:
     below_min, above_max: the shares of the fitted distribution that lie outside their range.
     in_prior: whether their judgment was also the prior, which draws the fit towards it.
     """
-    judgments = fit.problem.prior_choice.judgments
-    if not judgments:
+    if not fit.problem.prior_choice.judgments:
         raise InputError("This fit has no experts' table. Give one with --experts (Python: experts=).")
-    rows = []
-    for case, outcome in zip(fit.cases, fit.outcomes, strict=True):
-        use = fit.problem.land_uses[case.label["land_use"]]
-        informed = _informed_periods(fit, case)
-        draws = [
-            outcome.draws[name].reshape(-1, len(use.periods))
-            for name in ("cover_mean", "cover_mode", "concentration")
-        ]
-        for index, period in enumerate(use.periods):
-            if judgment := judgments.get((use.name, period)):
-                mean, mode, concentration = (values[:, index] for values in draws)
-                compared = _compared(judgment, mean, mode, BetaDraws(mean, concentration))
-                flags = {"in_prior": period in informed, "converged": outcome.converged}
-                rows.append({**case.label, "period": period} | compared | flags)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {**single.cases[0].label} | row
+        for single in fit
+        for row in _rows(Estimate(fit.problem.land_use(single.cases[0]), single))
+    )
 
 
-def bias_of_averaged(fit: FloralFit) -> pd.DataFrame:
+def bias_of_averaged(fit: CoverFit) -> pd.DataFrame:
     """The same against the mean cover of `averaged`: a row per land use and period."""
-    rows = []
-    for name, estimate in estimates(fit).items():
-        for period in estimate.use.periods:
-            if judgment := fit.problem.prior_choice.judgments.get((name, period)):
-                mode = estimate.cover(period, "cover_mode")
-                compared = _compared(judgment, estimate.cover(period), mode, estimate.margin(period))
-                informed = period in _informed_periods(fit, estimate.fit.cases[0])
-                flags = {"in_prior": informed, "converged": estimate.converged}
-                rows.append({"land_use": name, "period": period} | compared | flags)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {"land_use": name} | row for name, estimate in estimates(fit).items() for row in _rows(estimate)
+    )
 
 
-def _informed_periods(fit: FloralFit, case: Case) -> set[str | None]:
-    return {c.period for c in fit.problem.coordinates(case) if c.source == "experts"}
+def _rows(estimate: Estimate) -> Iterator[dict[str, Any]]:
+    problem = estimate.fit.problem
+    for period in estimate.use.periods:
+        if judgment := problem.prior_choice.judgments.get((estimate.use.name, period)):
+            mean, mode = estimate.cover(period), estimate.cover(period, "cover_mode")
+            parameters = problem.coordinates(estimate.fit.cases[0])
+            yield {
+                "period": period,
+                **_compared(judgment, mean, mode, estimate.margin(period)),
+                "in_prior": any((row.label, row.source) == (period, "experts") for row in parameters),
+                "converged": estimate.converged,
+            }
 
 
-def _compared(judgment: Judgment, mean: np.ndarray, mode: np.ndarray, margin: BetaDraws) -> dict[str, float]:
+def _compared(
+    judgment: Judgment, mean: np.ndarray, mode: np.ndarray, margin: MarginDraws
+) -> dict[str, float]:
     low, high, best = judgment
     expected = (low + high) / 2 if best is None else (low + best + high) / 3
     bias, _, _, lower, upper = describe(expected - mean)
-    a, b = margin.shapes
-    step = -(-len(a) // DRAWS_FOR_SHARES)
-    below, within = betainc(a[::step], b[::step], [[low], [high]]).mean(1)
+    thinned = margin.take(slice(None, None, -(-margin.size // DRAWS_FOR_SHARES)))
+    below_min, below_max = thinned.cdf(np.array([[low], [high]])).mean(1)
     return {
         "expert_min": low,
         "expert_best": np.nan if best is None else best,
@@ -87,6 +75,6 @@ def _compared(judgment: Judgment, mean: np.ndarray, mode: np.ndarray, margin: Be
         "bias_upper": upper,
         "p_best_too_high": np.nan if best is None else (best > mean).mean(),
         "p_best_above_mode": np.nan if best is None else (best > mode).mean(),
-        "below_min": below,
-        "above_max": 1 - within,
+        "below_min": below_min,
+        "above_max": 1 - below_max,
     }

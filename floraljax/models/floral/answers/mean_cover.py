@@ -3,58 +3,72 @@
 The mean of a fitted margin is the mean of cover only if the margin is right. Under a wrong one the copula
 pulls it away, and more sites make that worse. So this posterior is centred on the survey's own mean, and
 the fitted model does only what the survey cannot: it says where cover lies within a class, and how far the
-unsampled tail may reach. docs/cover-model.md states the method, and gives its bias and coverage.
+unsampled tail may reach. docs/mean-cover.md states the method, and gives its bias and coverage.
 
 Each function returns `DRAWS` draws in rising order. `pairing.py` matches them across periods and land uses.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from floraljax.margins.beta import BetaByMean
+from floraljax.margins.protocol import Margin, Natural
 from floraljax.models.floral.answers.sample import Sample
 from floraljax.priors import Prior
 
 DRAWS = 4000
 PROBABILITIES = (np.arange(DRAWS) + 0.5) / DRAWS
-# In the Dirichlet process the model weighs as much as this many places, and is stood for by so many values.
+# The model's weight in the Dirichlet process, in places, and the number of simulated values that carry it.
 MODEL_WEIGHT, MODEL_VALUES = 8, 16
 # The bootstrap takes at most this many places. Its spread is then scaled to that of the whole sample.
 MAX_PLACES = 1000
 # The survey cannot show where cover lies within a class, so the model is believed only as if it had seen
 # this many exact values there.
 WITHIN_CLASS_WEIGHT = 40
-# Evaluations of the Beta distribution function that placing the classes may cost.
+# Evaluations of the margin's distribution function that placing the classes may cost.
 CLASS_BUDGET = 20_000
+# Cover is kept this far from 0 and 1, so that it has a logit.
 NEAREST = 1e-15
 
 
-class BetaDraws(NamedTuple):
-    """Posterior draws of a period's Beta margin."""
+class MarginDraws(NamedTuple):
+    """Posterior draws of one period's distribution of cover."""
 
-    mean: np.ndarray
-    concentration: np.ndarray
-
-    def some(self, count: int, rng: Generator) -> "BetaDraws":
-        chosen = rng.integers(len(self.mean), size=count)
-        return BetaDraws(self.mean[chosen].astype(float), self.concentration[chosen].astype(float))
-
-    def centred_on(self, mean: float) -> "BetaDraws":
-        return BetaDraws(np.full(len(self.mean), mean), self.concentration)
+    family: Margin
+    natural: Natural
 
     @property
-    def shapes(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.mean * self.concentration, (1 - self.mean) * self.concentration
+    def size(self) -> int:
+        return len(self.natural[0])
+
+    def take(self, index: np.ndarray | slice) -> "MarginDraws":
+        return self._replace(natural=tuple(part[index] for part in self.natural))
+
+    def resample(self, count: int, rng: Generator) -> "MarginDraws":
+        return self.take(rng.integers(self.size, size=count))
+
+    def centred_on(self, mean: float) -> "MarginDraws":
+        return self._replace(natural=self.family.with_mean(self.natural, mean))
+
+    def cdf(self, x: Any) -> np.ndarray:
+        return self.family.cdf(self.natural, x)
+
+    def random(self, rng: Generator, *repeats: int) -> np.ndarray:
+        """A visit under each draw, shaped (*repeats, draws)."""
+        return self.family.random(self.natural, rng, (*repeats, self.size))
 
 
-def vague_margin(sample: Sample) -> BetaDraws:
+def vague_margin(sample: Sample) -> MarginDraws:
     """A stand-in where no margin was fitted: a Beta with the survey's mean, and an sd about as large."""
-    return BetaDraws(np.array([sample.mean]), np.array([1 / min(sample.mean, 1 - sample.mean)]))
+    mean = np.array([sample.mean])
+    named = {"cover_mean": mean, "concentration": 1 / np.minimum(mean, 1 - mean)}
+    return MarginDraws(BetaByMean(), BetaByMean().natural(named))
 
 
-def mean_cover(sample: Sample, margin: BetaDraws, limit_is_known: bool, rng: Generator) -> np.ndarray:
+def mean_cover(sample: Sample, margin: MarginDraws, limit_is_known: bool, rng: Generator) -> np.ndarray:
     """Draws of mean cover in a period with flowers.
 
     A zero is cover below the detection limit if the user gave that limit. Otherwise it counts as no cover in
@@ -67,7 +81,7 @@ def mean_cover(sample: Sample, margin: BetaDraws, limit_is_known: bool, rng: Gen
     cover[coarse] = imputed
     survey_means = sample.weights[~coarse] @ cover[~coarse] + imputed_totals
     centre = float(sample.weights @ cover)
-    errors = _sampling_errors(sample, cover, margin.some(DRAWS, rng).centred_on(centre), rng)
+    errors = _sampling_errors(sample, cover, margin.resample(DRAWS, rng).centred_on(centre), rng)
     draws = np.sort(_with_median(_logit(survey_means) + errors, centre))
     if limit_is_known:
         return draws
@@ -113,7 +127,7 @@ def with_prior(draws: np.ndarray, prior: Prior, places: int) -> np.ndarray:
     return special.expit(np.interp(PROBABILITIES, mass / mass[-1], edges))
 
 
-def _sampling_errors(sample: Sample, cover: np.ndarray, margin: BetaDraws, rng: Generator) -> np.ndarray:
+def _sampling_errors(sample: Sample, cover: np.ndarray, margin: MarginDraws, rng: Generator) -> np.ndarray:
     """How far the mean of all places may be from that of the surveyed ones, on the logit scale.
 
     Each draw is the mean of a Dirichlet-process posterior (Ferguson 1973): Rubin's (1981) Bayesian bootstrap
@@ -123,8 +137,7 @@ def _sampling_errors(sample: Sample, cover: np.ndarray, margin: BetaDraws, rng: 
     """
     means = sample.place_means(cover)
     real = _pooled(means)
-    a, b = _margin_of_places(margin, means, cover).shapes
-    simulated = rng.beta(a, b, (MODEL_VALUES, DRAWS))
+    simulated = _margin_of_places(margin, means, cover).random(rng, MODEL_VALUES)
     real_weights = rng.standard_exponential((len(real), DRAWS))
     model_weights = rng.gamma(MODEL_WEIGHT / MODEL_VALUES, size=simulated.shape)
     total = real @ real_weights + (simulated * model_weights).sum(0)
@@ -144,16 +157,16 @@ def _pooled(means: np.ndarray) -> np.ndarray:
     return np.array([part.mean() for part in np.array_split(np.sort(means), MAX_PLACES)])
 
 
-def _margin_of_places(margin: BetaDraws, place_means: np.ndarray, cover: np.ndarray) -> BetaDraws:
+def _margin_of_places(margin: MarginDraws, place_means: np.ndarray, cover: np.ndarray) -> MarginDraws:
     """The margin describes single visits. A place's mean varies less, by about the survey's own factor."""
     places = len(place_means)
     ratio = min(place_means.var() / cover.var(), 1) if cover.var() else 1.0
     ratio = ((places - 1) * ratio + 2) / (places + 1)
-    return BetaDraws(margin.mean, (margin.concentration + 1) / ratio - 1)
+    return margin._replace(natural=margin.family.with_variance_scaled(margin.natural, ratio))
 
 
 def _within_intervals(
-    sample: Sample, chosen: np.ndarray, margin: BetaDraws, rng: Generator
+    sample: Sample, chosen: np.ndarray, margin: MarginDraws, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The expected cover of the `chosen` visits, and draws of what they add to the survey's mean.
 
@@ -165,22 +178,21 @@ def _within_intervals(
     intervals, which = np.unique(visits, axis=0, return_inverse=True)
     lower, upper, zero = intervals.T[:, :, None]
     count = int(np.clip(CLASS_BUDGET // len(intervals), 1, 500))
-    position = np.minimum(_expected_position(lower, upper, margin.some(count, rng)), 1 - zero / 2)
+    position = np.minimum(_expected_position(lower, upper, margin.resample(count, rng)), 1 - zero / 2)
     expected = lower + (upper - lower) * position.mean(1, keepdims=True)
     position = rng.beta(WITHIN_CLASS_WEIGHT * position, WITHIN_CLASS_WEIGHT * (1 - position))
     totals = np.bincount(which, sample.weights[chosen]) @ (lower + (upper - lower) * position)
     return expected[which, 0], np.resize(totals, DRAWS)
 
 
-def _expected_position(lower: np.ndarray, upper: np.ndarray, margin: BetaDraws) -> np.ndarray:
+def _expected_position(lower: np.ndarray, upper: np.ndarray, margin: MarginDraws) -> np.ndarray:
     """E[cover | lower < cover < upper], as a share of the way through the interval.
 
-    It is mean x P(interval | Beta(a + 1, b)) / P(interval | Beta(a, b)). An interval that the model all but
-    rules out is taken at its middle.
+    An interval that the model all but rules out is taken at its middle.
     """
-    a, b = margin.shapes
-    mass = special.betainc(a, b, upper) - special.betainc(a, b, lower)
-    moment = margin.mean * (special.betainc(a + 1, b, upper) - special.betainc(a + 1, b, lower))
+    mass = margin.cdf(upper) - margin.cdf(lower)
+    family, natural = margin
+    moment = family.partial_mean(natural, upper) - family.partial_mean(natural, lower)
     position = (moment / np.maximum(mass, 1e-10) - lower) / (upper - lower)
     return np.where(mass > 1e-10, position, 0.5).clip(0.001, 0.999)
 

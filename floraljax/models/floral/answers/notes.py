@@ -1,21 +1,20 @@
 """What a reader must know besides the estimates: how the visits entered, and where a prior decided."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from floraljax.contracts import Outcome
+from floraljax.contracts import Case, Outcome
+from floraljax.margins import MARGINS
+from floraljax.models.floral.answers.estimate import land_uses
+from floraljax.models.floral.answers.wording import percent
 from floraljax.models.floral.land_use import LandUse
-from floraljax.models.floral.prior_choice import Coordinate
+from floraljax.models.floral.problem import CoverFit
+from floraljax.models.floral.settings import Settings
+from floraljax.priors import Parameter
 from floraljax.tables import counted, listing, option_name
-
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
 
 KIND_NAMES = {
     "exact": "exact",
@@ -28,56 +27,49 @@ KIND_NAMES = {
 FEW_SITES = 4
 
 
-class PriorBoundHit(NamedTuple):
-    """A posterior that piles up against an end of its prior."""
-
-    coordinate: Coordinate
-    bound: float
-
-
-def percent(share: float) -> str:
-    """Two digits of cover, or of its gap to 100%."""
-    gap = min(share, 1 - share)
-    return f"{100 * share:.{max(0, -1 - int(np.floor(np.log10(gap)))) if gap > 0 else 0}f}%"
-
-
-def observations(fit: FloralFit) -> pd.DataFrame:
+def observations(fit: CoverFit) -> pd.DataFrame:
     """A row per land use: its sites, its visits of each kind, and any `limit` and `ceiling` applied."""
     return pd.DataFrame(
         {"land_use": use.name, "sites": len(use.sites), **use.kinds}
         | {"limit": use.limit if use.kinds["zero"] and use.periods else np.nan}
         | {"ceiling": use.ceiling if use.kinds["full"] else np.nan}
-        for use in fit.land_uses
+        for use in land_uses(fit)
     )
 
 
-def tally(fit: FloralFit) -> str:
+def tally(fit: CoverFit) -> str:
     """The visits of each kind, in a sentence."""
-    totals = {name: sum(use.kinds[kind] for use in fit.land_uses) for kind, name in KIND_NAMES.items()}
+    totals = {name: sum(use.kinds[kind] for use in land_uses(fit)) for kind, name in KIND_NAMES.items()}
     kinds = ", ".join(f"{count:,} {name}" for name, count in totals.items() if count)
     return f"{counted(sum(totals.values()), 'visit')}: {kinds}."
 
 
-def doubts(fit: FloralFit) -> list[str]:
+def doubts(fit: CoverFit) -> list[str]:
     """The answers that a prior's bound decides, and what to change."""
     families = defaultdict(list)
-    first: dict[tuple[str, str | None, str], str] = {}
+    texts: dict[tuple[str, str], str] = {}
     for case, outcome in zip(fit.cases, fit.outcomes, strict=True):
-        if outcome.converged and not fit.problem.settings.prior_only:
-            use = fit.problem.land_uses[case.label["land_use"]]
-            found = [p for c in fit.problem.coordinates(case) if (p := _pressed(c, use, outcome))]
-            for (period, topic), text in _explained(found, use, outcome):
-                first.setdefault((use.name, period, topic), text)
-                families[use.name, period, topic].append(case.label["family"])
+        if not outcome.converged or fit.problem.settings.prior_only:
+            continue
+        use = fit.problem.land_use(case)
+        for row in fit.problem.coordinates(case):
+            bound = _bound_hit(row, case, outcome)
+            if bound is None:
+                continue
+            where = f"{use.name}, {row.label}" if row.label else use.name
+            for topic, text in _explain_bound(row, bound, use, outcome, fit.problem.settings):
+                texts.setdefault((where, topic), text)
+                families[where, topic].append(case.label["family"])
     return [
-        f"A prior bound decides the answer for {key[0]}{f', {key[1]}' if key[1] else ''} "
-        f"({listing(dict.fromkeys(families[key]))}): {text}"
-        for key, text in first.items()
+        f"A prior bound decides the answer for {where} ({listing(dict.fromkeys(families[where, topic]))}): "
+        f"{text}"
+        for (where, topic), text in texts.items()
     ]
 
 
-def remarks(fit: FloralFit) -> Iterator[str]:
-    uses = fit.land_uses
+def remarks(fit: CoverFit) -> Iterator[str]:
+    """How the visits entered the model, where that was not the usual way."""
+    uses, margin = land_uses(fit), MARGINS[fit.problem.settings.margin]
     if fit.problem.survey.simulated:
         yield "This survey is simulated."
     if fit.problem.settings.prior_only:
@@ -91,8 +83,8 @@ def remarks(fit: FloralFit) -> Iterator[str]:
         if use.constant:
             yield (
                 f"Every visit with flowers to {use.name} in {listing(use.constant)} has the same cover, so "
-                "no Beta was fitted there, and mean cover is the survey's own. If values were rounded, give "
-                "each as the class that it stands for, such as 4.5-5.5%."
+                f"no {margin.title} was fitted there, and mean cover is the survey's own. If values were "
+                "rounded, give each as the class that it stands for, such as 4.5-5.5%."
             )
         if use.copied:
             yield (
@@ -101,10 +93,8 @@ def remarks(fit: FloralFit) -> Iterator[str]:
             )
         if not use.periods and not use.unfitted:
             yield f"{use.name} has no recorded visit, and so no estimate."
-        if alike := [
-            use.periods[p]
-            for p in np.flatnonzero(use.lower.max((0, 2), initial=0) < use.upper.min((0, 2), initial=1))
-        ]:
+        overlap = use.lower.max((0, 2), initial=0) < use.upper.min((0, 2), initial=1)
+        if alike := [use.periods[index] for index in np.flatnonzero(overlap)]:
             yield (
                 f"Every visit to {use.name} in {listing(alike)} fits one class of cover, so where cover lies "
                 "within that class is the prior's doing."
@@ -118,56 +108,50 @@ def remarks(fit: FloralFit) -> Iterator[str]:
     yield from fit.problem.survey.notes
 
 
-def _pressed(coordinate: Coordinate, use: LandUse, outcome: Outcome) -> PriorBoundHit | None:
-    """The median is within one sd of the end, as if the density still rose there, and the sd is small."""
-    low, high = coordinate.prior.support
-    if coordinate.parameter not in outcome.draws or not np.isfinite(high - low):
+def _bound_hit(row: Parameter, case: Case, outcome: Outcome) -> float | None:
+    """The end of its prior against which a parameter's posterior piles up, if any.
+
+    That is so if the median is within one sd of the end, as if the density still rose there, and that sd is
+    small beside the prior's width.
+    """
+    low, high = row.prior.support
+    if row.name not in outcome.draws or not np.isfinite(high - low):
         return None
-    draws = outcome.draws[coordinate.parameter][:, ::8]
-    if coordinate.period is not None:
-        held = [
-            p
-            for p, n in zip(use.periods, use.groups, strict=True)
-            if n > 1 or coordinate.parameter != "tau_within"
-        ]
-        draws = draws[..., held.index(coordinate.period)]
+    draws = outcome.draws[row.name][:, ::8]
+    if row.label is not None:
+        periods = next(variable.coords["period"] for variable in case.variables if variable.name == row.name)
+        draws = draws[..., periods.index(row.label)]
     ordered = np.sort(draws, axis=None)
     median = ordered[len(ordered) // 2]
-    # No sd exceeds half the range of the draws, which settles most cases.
-    if min(median - low, high - median) >= (ordered[-1] - ordered[0]) / 2:
-        return None
-    sd = ordered.std()
     bound = low if median - low < high - median else high
-    return PriorBoundHit(coordinate, bound) if abs(median - bound) < sd < 0.2 * (high - low) else None
+    return bound if abs(median - bound) < ordered.std() < 0.2 * (high - low) else None
 
 
-def _explained(
-    found: list[PriorBoundHit], use: LandUse, outcome: Outcome
-) -> Iterator[tuple[tuple[str | None, str], str]]:
-    """A bound at 0 or 1 is the parameter's own. It is at fault only if the fit misses the data's mean."""
-    for pressed in found:
-        parameter, period, _, source = pressed.coordinate
-        natural = pressed.bound in (0, 1)
-        text = f"{parameter} piles up at {pressed.bound:.3g}"
-        if parameter.startswith("tau"):
-            if not natural:
-                reach = "the most that this family reaches. Choose another family."
-                yield (
-                    (period, parameter),
-                    f"{text}, {reach if source == 'default' else 'so widen its prior.'}",
-                )
-            continue
-        index = use.periods.index(str(period))
-        low, median, high = np.quantile(outcome.draws["cover_mean"][:, ::8, index], [0.025, 0.5, 0.975])
-        seen = use.observed[:, index]
-        missed = use.upper[:, index][seen].mean() < low or use.lower[:, index][seen].mean() > high
-        if natural and not (missed and parameter == "cover_mode"):
-            continue
-        text += f". Mean cover comes out at {percent(median)}, where the data's own mean is "
-        remedy = {
-            "user": f"Widen the prior that you gave {parameter}.",
-            "experts": f"Widen the experts' range, or use {option_name('experts_prior', 'none')}.",
-            "default": f"The mode margin does not suit these data: use {option_name('margin', 'mean')}.",
-        }["default" if natural else source]
-        topic = "margin" if natural or source == "default" else parameter
-        yield (period, topic), f"{text}{percent(use.midpoints[:, index][seen].mean())}. {remedy}"
+def _explain_bound(
+    row: Parameter, bound: float, use: LandUse, outcome: Outcome, settings: Settings
+) -> Iterator[tuple[str, str]]:
+    """A topic, and what to change. A bound at 0 or 1 is the parameter's own, and is seldom at fault."""
+    is_natural, text = abs(bound) in (0, 1), f"{row.name} piles up at {bound:.3g}"
+    if row.name.startswith("tau") or row.label is None:
+        if not is_natural and row.source == "default":
+            yield row.name, f"{text}, the most that this family reaches. Choose another family."
+        elif not is_natural:
+            yield row.name, f"{text}, so widen its prior."
+        return
+    index = use.periods.index(row.label)
+    low, median, high = np.quantile(outcome.draws["cover_mean"][:, ::8, index], [0.025, 0.5, 0.975])
+    seen = use.observed[:, index]
+    misses_mean = use.upper[:, index][seen].mean() < low or use.lower[:, index][seen].mean() > high
+    if is_natural and not (misses_mean and row.name == "cover_mode"):
+        return
+    text += (
+        f". Mean cover comes out at {percent(median)}, where the data's own mean is "
+        f"{percent(use.midpoints[:, index][seen].mean())}."
+    )
+    if is_natural or row.source == "default":
+        remedy = f"The {settings.margin} margin does not suit these data: use {option_name('margin', 'mean')}"
+        yield "margin", f"{text} {remedy}."
+    elif row.source == "user":
+        yield row.name, f"{text} Widen the prior that you gave {row.name}."
+    else:
+        yield row.name, f"{text} Widen the experts' range, or use {option_name('experts_prior', 'none')}."

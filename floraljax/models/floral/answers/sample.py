@@ -59,13 +59,13 @@ def samples(survey: Survey, use: LandUse) -> dict[str, Sample]:
     site_codes = pd.factorize(visits["site"])[0]
     period_codes = pd.Index(survey.periods).get_indexer(visits["period"])
     lower, upper = visits["lower"].to_numpy(float), visits["upper"].to_numpy(float)
-    found = {}
+    by_period = {}
     for code in np.unique(period_codes):
         chosen = period_codes == code
         places, place = np.unique(place_numbers[chosen], return_inverse=True)
         site = site_codes[chosen]
         share_of_site = 1 / np.bincount(site)[site]
-        found[survey.periods[code]] = Sample(
+        by_period[survey.periods[code]] = Sample(
             places=places,
             place=place,
             share=share_of_site / np.bincount(place, share_of_site)[place],
@@ -73,4 +73,4 @@ def samples(survey: Survey, use: LandUse) -> dict[str, Sample]:
             lower=np.where(lower[chosen] == 1, use.ceiling, lower[chosen]),
             upper=np.where(upper[chosen] == 0, use.limit, upper[chosen]),
         )
-    return found
+    return by_period

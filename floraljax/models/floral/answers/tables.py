@@ -3,11 +3,9 @@
 Each draws on all of the fit's families. For one family's own answer, select it first with `sel`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +13,13 @@ from scipy import special
 
 from floraljax import engine
 from floraljax.errors import InputError, check_choice
-from floraljax.models.floral.answers.comparison import COVER
+from floraljax.margins.beta import BetaByMean
+from floraljax.margins.protocol import QUANTITIES
 from floraljax.models.floral.answers.estimate import Estimate, estimates
 from floraljax.models.floral.answers.mean_cover import MODEL_WEIGHT
 from floraljax.models.floral.answers.replicates import check_count, replicate
+from floraljax.models.floral.problem import CoverFit
 from floraljax.results.summary import STATISTICS, describe
-
-if TYPE_CHECKING:
-    from floraljax.models.floral.fit import FloralFit
 
 VISITS_SIMULATED = 50_000
 MANY_LAND_USES, MAX_PAIRED_LAND_USES = 30, 100
@@ -30,7 +27,7 @@ SHAPES = ("U-shaped", "falls from 0%", "rises to 100%", "peaked")
 CONTRAST = [*STATISTICS, "ratio", "ratio_lower", "ratio_upper", "p_higher", "converged"]
 
 
-def averaged(fit: FloralFit) -> pd.DataFrame:
+def averaged(fit: CoverFit) -> pd.DataFrame:
     """Cover by land use and period. The `median` of `cover_mean` is the estimate to publish.
 
     Mean cover is centred on the survey's own mean, with an interval that treats places as the replicates.
@@ -43,7 +40,7 @@ def averaged(fit: FloralFit) -> pd.DataFrame:
 
     def rows_of(estimate: Estimate) -> list[tuple[Any, ...]]:
         rows = []
-        for parameter in COVER:
+        for parameter in QUANTITIES:
             for period in _periods_with(estimate, parameter):
                 sample = estimate.samples[period]
                 observed = {"cover_mean": sample.mean, "cover_sd": sample.sd}.get(parameter, np.nan)
@@ -56,7 +53,7 @@ def averaged(fit: FloralFit) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def predict(fit: FloralFit, above: float | None = None) -> pd.DataFrame:
+def predict(fit: CoverFit, above: float | None = None) -> pd.DataFrame:
     """Cover on one visit to a new site, a row per land use and period.
 
     The interval holds 95% of such visits, and so is far wider than that of the mean. With `above`, a
@@ -80,10 +77,10 @@ def new_visit(estimate: Estimate, period: str, above: float | None = None) -> li
     if not estimate.follows_model(period):
         visits = _like_the_survey(estimate, period, rng)
         return [mean.mean(), *describe(visits)[1:], np.mean(visits > threshold)]
-    a, b = estimate.margin(period).shapes
+    margin = estimate.margin(period)
     sd = np.sqrt(mean.var() + np.mean(estimate.cover(period, "cover_sd") ** 2))
-    visits = rng.beta(a, b, (-(-VISITS_SIMULATED // len(a)), len(a)))
-    return [mean.mean(), sd, *describe(visits.ravel())[2:], special.betainc(b, a, 1 - threshold).mean()]
+    visits = margin.random(rng, -(-VISITS_SIMULATED // margin.size))
+    return [mean.mean(), sd, *describe(visits.ravel())[2:], 1 - margin.cdf(threshold).mean()]
 
 
 def _like_the_survey(estimate: Estimate, period: str, rng: np.random.Generator) -> np.ndarray:
@@ -97,11 +94,11 @@ def _like_the_survey(estimate: Estimate, period: str, rng: np.random.Generator) 
     if period in estimate.use.flowerless:
         has_flowers = rng.random(VISITS_SIMULATED) < 0.5 / (places + 1)
         return has_flowers * rng.choice(estimate.flowering_cover(), VISITS_SIMULATED)
-    margin = estimate.margin(period).some(VISITS_SIMULATED, rng)
+    margin = estimate.margin(period).resample(VISITS_SIMULATED, rng)
     real = rng.choice(len(sample.recorded), VISITS_SIMULATED, p=sample.weights)
     visits, lower, upper = sample.recorded[real], sample.lower[real], sample.upper[real]
     in_class = (lower < visits) & (visits < upper)
-    pool = np.sort(rng.beta(*margin.shapes))
+    pool = np.sort(margin.random(rng))
     first, last = pool.searchsorted(lower), pool.searchsorted(upper)
     in_class &= first < last
     visits[in_class] = pool[rng.integers(first[in_class], last[in_class])]
@@ -109,25 +106,25 @@ def _like_the_survey(estimate: Estimate, period: str, rng: np.random.Generator) 
     if estimate.fit.problem.stated_mean_prior(estimate.use, period) and 0 < centre < 1:
         visits = special.expit(special.logit(visits) + special.logit(median) - special.logit(centre))
     from_model = rng.random(VISITS_SIMULATED) < MODEL_WEIGHT / (places + MODEL_WEIGHT)
-    return np.where(from_model, rng.beta(*margin.centred_on(median).shapes), visits)
+    return np.where(from_model, margin.centred_on(median).random(rng), visits)
 
 
-def new_sites(fit: FloralFit, sites: int = 1000, seed: int = 0) -> pd.DataFrame:
+def new_sites(fit: CoverFit, sites: int = 1000, seed: int = 0) -> pd.DataFrame:
     """Simulated visits to new sites of each land use, with their dependence, under its best family.
 
     Each site has its own posterior draw, so any statistic of a site follows its predictive distribution.
     """
-    found, tables = estimates(fit), []
-    check_count("sites", sites, 1, sum(sum(e.use.groups) for e in found.values() if e.use.periods))
-    for name, estimate in found.items():
+    by_land_use, tables = estimates(fit), []
+    fitted = [estimate.use for estimate in by_land_use.values() if estimate.use.periods]
+    check_count("sites", sites, 1, sum(sum(use.groups) for use in fitted))
+    for name, estimate in by_land_use.items():
         use = estimate.use
         groups = use.groups if use.periods else ()
         visits = [(p, n + 1) for p, size in zip(use.periods, groups, strict=True) for n in range(size)]
         visits += [(period, 1) for period in use.unfitted]
         cover, rng = np.zeros((sites, len(visits))), estimate.rng("new sites", seed)
         if use.periods:
-            drawn = replicate(estimate.best, rng, sites, 1)
-            cover[:, : sum(groups)] = drawn[:, 0]
+            cover[:, : sum(groups)] = replicate(estimate.best, rng, sites, 1)[:, 0]
         for column, period in enumerate(use.unfitted, sum(groups)):
             cover[:, column] = rng.choice(_like_the_survey(estimate, period, rng), sites)
         table = pd.DataFrame(visits, columns=["period", "visit"]).iloc[np.tile(range(len(visits)), sites)]
@@ -137,7 +134,7 @@ def new_sites(fit: FloralFit, sites: int = 1000, seed: int = 0) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def shapes(fit: FloralFit) -> pd.DataFrame:
+def shapes(fit: CoverFit) -> pd.DataFrame:
     """The Beta(a, b) of each land use and period with flowers: posterior medians and 95% intervals.
 
     `shape` describes the Beta at the medians. `p_peaked` is the probability that its mode lies inside (0, 1).
@@ -145,7 +142,10 @@ def shapes(fit: FloralFit) -> pd.DataFrame:
     rows = []
     for name, estimate in estimates(fit).items():
         for period in estimate.use.periods:
-            a, b = estimate.margin(period).shapes
+            margin = estimate.margin(period)
+            if not isinstance(margin.family, BetaByMean):
+                continue
+            a, b = margin.natural
             of_a, of_b = describe(a)[2:], describe(b)[2:]
             shape, peaked = SHAPES[2 * (of_a[0] > 1) + (of_b[0] > 1)], np.mean((a > 1) & (b > 1))
             rows.append((name, period, *of_a, *of_b, shape, peaked, estimate.converged))
@@ -154,7 +154,7 @@ def shapes(fit: FloralFit) -> pd.DataFrame:
 
 
 def contrasts(
-    fit: FloralFit, between: str = "period", versus: str | None = None, parameter: str = "cover_mean"
+    fit: CoverFit, between: str = "period", versus: str | None = None, parameter: str = "cover_mean"
 ) -> pd.DataFrame:
     """Differences in cover `between` the periods of each land use, or the land uses in each period.
 
@@ -164,24 +164,23 @@ def contrasts(
     as far as the two were surveyed at the same places. A ratio is blank where it would be infinite.
     """
     check_choice("contrast", between, ("period", "land_use"))
-    check_choice("parameter", parameter, COVER)
-    found = estimates(fit)
+    check_choice("parameter", parameter, QUANTITIES)
+    by_land_use = estimates(fit)
     if versus is not None:
-        check_choice(between, versus, found if between == "land_use" else fit.problem.survey.periods)
-    elif between == "land_use" and len(found) > MAX_PAIRED_LAND_USES:
+        check_choice(between, versus, by_land_use if between == "land_use" else fit.problem.survey.periods)
+    elif between == "land_use" and len(by_land_use) > MAX_PAIRED_LAND_USES:
         raise InputError(
-            f"{len(found):,} land uses make too many pairs; the limit is {MAX_PAIRED_LAND_USES}. Name one to "
-            "compare the others with, as versus=, or select some with fit.sel(land_use=[...])."
+            f"{len(by_land_use):,} land uses make too many pairs; the limit is {MAX_PAIRED_LAND_USES}. Name "
+            "one to compare the others with, as versus=, or select some with fit.sel(land_use=[...])."
         )
     if between == "period":
-        rows = [row for estimate in found.values() for row in _between_periods(estimate, versus, parameter)]
+        parts = [_between_periods(estimate, versus, parameter) for estimate in by_land_use.values()]
     else:
-        periods = fit.problem.survey.periods
-        rows = [row for period in periods for row in _between_land_uses(found, period, versus, parameter)]
-    return pd.DataFrame(rows, columns=["land_use", "period", "versus", *CONTRAST])
+        parts = [_between_land_uses(by_land_use, p, versus, parameter) for p in fit.problem.survey.periods]
+    return pd.DataFrame(chain(*parts), columns=["land_use", "period", "versus", *CONTRAST])
 
 
-def all_contrasts(fit: FloralFit) -> pd.DataFrame:
+def all_contrasts(fit: CoverFit) -> pd.DataFrame:
     """Contrasts of mean cover `between` periods, then land uses: of many, each with the first only."""
     names = [name for name, estimate in estimates(fit).items() if estimate.periods]
     versus = names[0] if len(names) > MANY_LAND_USES else None
@@ -203,34 +202,34 @@ def _between_periods(estimate: Estimate, versus: str | None, parameter: str) -> 
     """A model's own draws are paired as they were sampled, since it fits the periods together."""
     for pair in _pairs(list(_periods_with(estimate, parameter)), versus):
         if parameter != "cover_mean" or all(map(estimate.follows_model, pair)):
-            own, other = (estimate.modelled(period, parameter) for period in pair)
+            first, second = (estimate.modelled(period, parameter) for period in pair)
         else:
-            own, other = map(estimate.paired_cover, pair)
-        yield estimate.use.name, *pair, *_contrast(own, other), estimate.converged
+            first, second = map(estimate.paired_cover, pair)
+        yield estimate.use.name, *pair, *_contrast(first, second), estimate.converged
 
 
 def _between_land_uses(
-    found: dict[str, Estimate], period: str, versus: str | None, parameter: str
+    by_land_use: dict[str, Estimate], period: str, versus: str | None, parameter: str
 ) -> Iterator[tuple[Any, ...]]:
     """Draws of the mode and the sd come sorted by family, so they are shuffled before pairing."""
     draws = {}
-    for name, estimate in found.items():
+    for name, estimate in by_land_use.items():
         if period in _periods_with(estimate, parameter):
             if parameter == "cover_mean":
                 draws[name] = estimate.paired_cover(period)
             else:
                 draws[name] = estimate.rng("contrast").permutation(estimate.cover(period, parameter))
-    for own, other in _pairs(list(draws), versus):
-        size = max(len(draws[own]), len(draws[other]))
-        compared = _contrast(np.resize(draws[own], size), np.resize(draws[other], size))
-        yield own, period, other, *compared, found[own].converged and found[other].converged
+    for first, second in _pairs(list(draws), versus):
+        size = max(len(draws[first]), len(draws[second]))
+        compared = _contrast(np.resize(draws[first], size), np.resize(draws[second], size))
+        yield first, period, second, *compared, by_land_use[first].converged and by_land_use[second].converged
 
 
-def _contrast(own: np.ndarray, other: np.ndarray) -> list[float]:
+def _contrast(first: np.ndarray, second: np.ndarray) -> list[float]:
     """Equal draws count half each way. Two covers that may both be zero have no ratio."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = describe(own / other)[2:]
-    if not (own.all() or other.all()):
+        ratio = describe(first / second)[2:]
+    if not (first.all() or second.all()):
         ratio[:] = np.nan
     ratio[np.isinf(ratio)] = np.nan
-    return [*describe(own - other), *ratio, (1 + np.sign(own - other).mean()) / 2]
+    return [*describe(first - second), *ratio, (1 + np.sign(first - second).mean()) / 2]

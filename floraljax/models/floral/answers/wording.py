@@ -1,11 +1,10 @@
 """How figures and reports word cover and the checks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from floraljax.models.floral.answers.notes import percent
 
 SMALLEST = 1e-6
 STATISTIC_NAMES = {
@@ -23,8 +22,21 @@ STATISTIC_NAMES = {
 }
 
 
+def joined(items: Iterable[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    *first, last = items
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def percent(share: float) -> str:
+    """Two digits of cover, or of its gap to 100%."""
+    gap = min(share, 1 - share)
+    decimals = max(0, -1 - int(np.floor(np.log10(gap)))) if gap > 0 else 0
+    return f"{100 * share:.{decimals}f}%"
+
+
 def cover_text(share: float) -> str:
-    """A proportion in percent. The far tail of a J-shaped Beta would otherwise run to dozens of digits."""
+    """A proportion in percent. The far tail of a J-shaped margin would otherwise run to many digits."""
     if 0 < share < SMALLEST:
         return f"<{100 * SMALLEST:g}%"
     return f">{100 - 100 * SMALLEST:g}%" if 0 < 1 - share < SMALLEST else percent(share)

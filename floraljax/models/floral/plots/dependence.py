@@ -11,24 +11,25 @@ from floraljax.models.floral.fit import FloralFit
 from floraljax.models.floral.land_use import LandUse
 from floraljax.models.floral.plots.families import family_look
 from floraljax.models.floral.plots.scales import cover_axis
-from floraljax.models.floral.plots.selection import one_land_use
+from floraljax.models.floral.plots.selection import single_estimate
+from floraljax.models.floral.problem import CoverFit
 from floraljax.plots import style
 from floraljax.plots.parameters import series
 from floraljax.plots.style import heading
 from floraljax.results.summary import describe
 
-SIMULATED, MOST_OBSERVED = 400, 150
+SIMULATED, MAX_OBSERVED = 400, 150
 
 
 def tree(fit: FloralFit, land_use: str | None = None) -> Figure:
     """How visits nest in periods. Each node has the best family's Kendall's tau: median and 95% interval."""
-    one = one_land_use(fit, land_use)
-    use, taus = one.use, _tau_texts(one.best)
+    estimate = single_estimate(fit, land_use)
+    use, taus = estimate.use, _tau_texts(estimate.best)
     # Each period has room for its box, and its visits are spread evenly beside it.
-    rooms = np.maximum(use.groups, 3)
-    middles = rooms.cumsum() - rooms / 2
-    figure, (axes,) = style.panels(size=(style.PANEL[0], 0.24 * rooms.sum() + 0.45))
-    axes.set(xlim=(0, 1), ylim=(rooms.sum(), 0))
+    heights = np.maximum(use.groups, 3)
+    middles = heights.cumsum() - heights / 2
+    figure, (axes,) = style.panels(size=(style.PANEL[0], 0.24 * heights.sum() + 0.45))
+    axes.set(xlim=(0, 1), ylim=(heights.sum(), 0))
     axes.set_axis_off()
     root = 0.14, middles.mean()
     for period, visits, middle in zip(use.periods, use.groups, middles, strict=True):
@@ -40,17 +41,21 @@ def tree(fit: FloralFit, land_use: str | None = None) -> Figure:
             axes.text(0.86, y, f"visit {visit}", va="center", fontsize=style.FONT_SIZE - 1)
         tau = taus.get(("tau_within", period), taus.get(("tau_within",), "independent"))
         axes.plot([node[0], node[0] + 0.14], [middle, middle], color=style.GREY, linewidth=1)
-        _node(axes, node, heading(period, most=14) + f"\n{tau}" * (visits > 1), style.BLUE)
+        label = heading(period, most=14)
+        _node(axes, node, f"{label}\n{tau}" if visits > 1 else label, style.BLUE)
     if len(use.periods) > 1:
         _node(axes, root, f"site\n{taus.get(('tau_between',), 'independent')}", style.ORANGE)
-    style.title(axes, heading(use.name, one.best.cases[0].label["family"]))
-    return style.marked(figure, [one.converged])
+    style.title(axes, heading(use.name, estimate.best.cases[0].label["family"]))
+    return style.marked(figure, [estimate.converged])
 
 
-def _tau_texts(case: FloralFit) -> dict[tuple[str, ...], str]:
-    found = (one for _, one in series([case], None) if one.entry.variable.name.startswith("tau"))
-    text = "τ = {:.2f}\n{:.2f} to {:.2f}"
-    return {tuple(one.entry.columns.values()): text.format(*describe(one.draws.ravel())[2:]) for one in found}
+def _tau_texts(fit: CoverFit) -> dict[tuple[str, ...], str]:
+    """By parameter and period."""
+    return {
+        tuple(entry.columns.values()): "τ = {:.2f}\n{:.2f} to {:.2f}".format(*describe(draws.ravel())[2:])
+        for _, (entry, draws) in series([fit], None)
+        if entry.variable.name.startswith("tau")
+    }
 
 
 def _node(axes: Axes, place: tuple[float, float], text: str, colour: str) -> None:
@@ -60,27 +65,28 @@ def _node(axes: Axes, place: tuple[float, float], text: str, colour: str) -> Non
 
 def scatter(fit: FloralFit, land_use: str | None = None, family: str | None = None) -> Figure:
     """Pairs of visits to a site, within a period and between two, as seen and as each family gives them."""
-    one = one_land_use(fit, land_use)
-    pairs, cases = _pairs(one.use), list(one.fit if family is None else one.fit.sel(family=family))
+    estimate = single_estimate(fit, land_use)
+    pairs = _pairs(estimate.use)
+    cases = estimate.fit if family is None else estimate.fit.sel(family=family)
     if not pairs:
-        raise InputError(f"No site of {one.use.name!r} has two visits, so there are no pairs to show.")
-    real, limits = _real(one), _limits(one)
+        raise InputError(f"No site of {estimate.use.name!r} has two visits, so there are no pairs to show.")
+    real, limits = _observed_pairs(estimate), _limits(estimate)
     figure, grid = style.panels(len(cases) * len(pairs), 4, (style.PANEL[0] / 2, 1.85))
     figure.set_figheight(figure.get_figheight() + 0.3)
     axes_left = iter(grid)
     for case in cases:
         name = case.cases[0].label["family"]
-        simulated = replicate(case, one.rng("scatter"), SIMULATED, 1)[:, 0]
+        simulated = replicate(case, estimate.rng("scatter"), SIMULATED, 1)[:, 0]
         for columns, labels in pairs.items():
             axes = next(axes_left)
             for axis, column, label in zip((axes.xaxis, axes.yaxis), columns, labels, strict=True):
-                cover_axis(axis, limits[0, column], limits[1, column], room=17)
+                cover_axis(axis, limits[0, column], limits[1, column], characters=17)
                 axis.set_label_text(label)
             colour = style.GREY if name == "independence" else family_look(name)["color"]
             (dots,) = axes.plot(*simulated[:, columns].T, ".", color=colour, markersize=4, alpha=0.5, mew=0)
             (crosses,) = axes.plot(*real[:, columns].T, "+", color=style.BLACK, markersize=4, mew=0.7)
-            style.title(axes, name + "\nNOT CONVERGED" * (not case.converged))
-    style.legend(figure, [(dots, "simulated"), (crosses, f"seen in {heading(one.use.name, most=24)}")])
+            style.title(axes, name if case.converged else f"{name}\nNOT CONVERGED")
+    style.legend(figure, [(dots, "simulated"), (crosses, f"seen in {heading(estimate.use.name, most=24)}")])
     return figure
 
 
@@ -91,27 +97,27 @@ def _pairs(use: LandUse) -> dict[tuple[int, int], tuple[str, str]]:
     if max(use.groups) > 1:
         p = next(index for index, visits in enumerate(use.groups) if visits > 1)
         pairs[starts[p], starts[p] + 1] = names[p], f"{names[p]}, again"
-    if len(names) > 1 and use.most > 1:
+    if len(names) > 1 and use.max_visits > 1:
         pairs[starts[0], starts[1]] = names[0], names[1]
     return pairs
 
 
-def _real(one: Estimate) -> np.ndarray:
+def _observed_pairs(estimate: Estimate) -> np.ndarray:
     """A period's visits are stored in order of size, which would put every pair above the diagonal."""
-    rng = one.rng("pairs")
-    real = observed(one.use, rng, MOST_OBSERVED)
-    for columns in period_columns(one.use):
+    rng = estimate.rng("pairs")
+    real = observed(estimate.use, rng, MAX_OBSERVED)
+    for columns in period_columns(estimate.use):
         order = np.argsort(rng.random(real[:, columns].shape) + np.isnan(real[:, columns]))
         real[:, columns] = np.take_along_axis(real[:, columns], order, axis=1)
     return real
 
 
-def _limits(one: Estimate) -> np.ndarray:
+def _limits(estimate: Estimate) -> np.ndarray:
     """For each visit, alike for all families: the data, and the bulk of the fit unless it is far beyond."""
     limits = []
-    for index, period in enumerate(one.use.periods):
-        data = one.use.midpoints[:, index]
+    for index, period in enumerate(estimate.use.periods):
+        data = estimate.use.midpoints[:, index]
         low, high = np.nanmin(data), np.nanmax(data)
-        bulk = np.quantile(one.rng("limits").beta(*one.margin(period).shapes), [0.01, 0.995])
+        bulk = np.quantile(estimate.margin(period).random(estimate.rng("limits")), [0.01, 0.995])
         limits.append([np.clip(bulk[0], low / 3, low), np.clip(bulk[1], high, 1 - (1 - high) / 3)])
-    return np.transpose(limits).repeat(one.use.groups, axis=1)
+    return np.transpose(limits).repeat(estimate.use.groups, axis=1)

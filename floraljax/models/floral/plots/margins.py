@@ -1,4 +1,4 @@
-"""Figures of cover: the estimates, the fitted Beta distributions, and the posteriors by family."""
+"""Figures of cover: the estimates and the fitted distributions."""
 
 from typing import Any
 
@@ -6,20 +6,19 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import special
 
 from floraljax.models.floral.answers.estimate import Estimate
 from floraljax.models.floral.answers.tables import new_visit
 from floraljax.models.floral.answers.wording import cover_text
 from floraljax.models.floral.fit import FloralFit
-from floraljax.models.floral.plots.scales import cover_axis, inside, row_chart, row_text
-from floraljax.models.floral.plots.selection import land_uses, places
+from floraljax.models.floral.plots.scales import clip_to_axis, cover_axis, row_chart, row_text
+from floraljax.models.floral.plots.selection import chosen_estimates, chosen_periods
 from floraljax.models.floral.prior_choice import Judgment
 from floraljax.plots import style
 from floraljax.plots.style import heading, not_too_many
 from floraljax.results.summary import describe
 
-MOST_ROWS, MOST_TICKS, CURVES = 600, 300, 500
+MAX_ROWS, MAX_TICKS, CURVES = 600, 300, 500
 # The experts' range may stretch the axis to this many times what the data need, and no further.
 STRETCH = 2.5
 ARROWHEAD: dict[str, Any] = {"color": style.SKY, "ms": 7, "mew": 0, "clip_on": False, "in_layout": False}
@@ -27,84 +26,84 @@ ARROWHEAD: dict[str, Any] = {"color": style.SKY, "ms": 7, "mew": 0, "clip_on": F
 
 def cover(fit: FloralFit) -> Figure:
     """Mean cover by land use and period, with its 95% interval, and the cover that a new site may have."""
-    found = land_uses(fit, flowerless=True)
-    rows = not_too_many([(one, period) for one in found for period in one.periods], MOST_ROWS)
-    groups = [
-        (
-            heading(one.use.name, "" if one.converged else "NOT CONVERGED"),
-            [heading(p, most=16) for p in one.periods],
-        )
-        for one in found
-    ]
+    chosen = chosen_estimates(fit, flowerless=True)
+    rows = not_too_many([(estimate, period) for estimate in chosen for period in estimate.periods], MAX_ROWS)
+    groups = []
+    for estimate in chosen:
+        title = heading(estimate.use.name, "" if estimate.converged else "NOT CONVERGED")
+        groups.append((title, [heading(period, most=16) for period in estimate.periods]))
     figure, axes, heights = row_chart(groups, width=4.3, extra=0.9)
-    flowering = np.array([period not in one.use.flowerless for one, period in rows])
+    flowering = np.array([period not in estimate.use.flowerless for estimate, period in rows])
     shown = [row for row, has_flowers in zip(rows, flowering, strict=True) if has_flowers]
-    mean, lower, upper = np.transpose([describe(one.cover(period))[2:] for one, period in shown])
-    least, most = np.transpose([new_visit(one, period)[3:5] for one, period in shown])
-    # A J-shaped Beta reaches down through many decades, which would squeeze the means together.
-    cover_axis(axes.xaxis, max(least.min(), lower.min() / 10), min(most.max(), 1 - (1 - upper.max()) / 10))
+    mean, lower, upper = np.transpose([describe(estimate.cover(period))[2:] for estimate, period in shown])
+    site_lower, site_upper = np.transpose([new_visit(estimate, period)[3:5] for estimate, period in shown])
+    # A J-shaped margin reaches down through many decades, which would squeeze the means together.
+    left, right = lower.min() / 10, 1 - (1 - upper.max()) / 10
+    cover_axis(axes.xaxis, max(site_lower.min(), left), min(site_upper.max(), right))
     y = heights[flowering]
-    site = axes.hlines(y, inside(axes, least), inside(axes, most), color=style.SKY, linewidth=7, alpha=0.35)
-    interval = axes.hlines(y, inside(axes, lower), inside(axes, upper), color=style.BLUE, linewidth=2)
+    site_ends = clip_to_axis(axes, site_lower), clip_to_axis(axes, site_upper)
+    site = axes.hlines(y, *site_ends, color=style.SKY, linewidth=7, alpha=0.35)
+    interval = axes.hlines(
+        y, clip_to_axis(axes, lower), clip_to_axis(axes, upper), color=style.BLUE, linewidth=2
+    )
     axes.plot(mean, y, "o", color=style.BLUE, markersize=5)
-    for ends, marker in ((least, "<"), (most, ">")):
-        cut = inside(axes, ends) != ends
-        axes.plot(inside(axes, ends)[cut], y[cut], marker, **ARROWHEAD)
+    for ends, marker in ((site_lower, "<"), (site_upper, ">")):
+        cut = clip_to_axis(axes, ends) != ends
+        axes.plot(clip_to_axis(axes, ends)[cut], y[cut], marker, **ARROWHEAD)
     for row, value in zip(y, mean, strict=True):
         row_text(axes, 1.02, row, cover_text(value))
-    for row, (one, period) in zip(heights, rows, strict=True):
-        if period in one.use.flowerless:
-            at_most = cover_text(describe(one.cover(period))[-1])
+    for row, (estimate, period) in zip(heights, rows, strict=True):
+        if period in estimate.use.flowerless:
+            at_most = cover_text(describe(estimate.cover(period))[-1])
             row_text(axes, 0.01, row, f"no flowers seen (0% to {at_most})", color=style.GREY)
-    axes.set_xlabel("Floral cover" + " (logit scale)" * (axes.get_xscale() == "logit"))
+    axes.set_xlabel("Floral cover (logit scale)" if axes.get_xscale() == "logit" else "Floral cover")
     style.legend(figure, [(interval, "mean, with 95% interval"), (site, "95% of visits to new sites")])
-    return style.marked(figure, (one.converged for one in found))
+    return style.marked(figure, (estimate.converged for estimate in chosen))
 
 
 def fitted(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
-    """The fitted Beta density with its 95% band, the data as ticks, and the experts' triangle if any."""
-    chosen = places(fit, land_use, period)
+    """The fitted density with its 95% band, the data as ticks, and the experts' triangle if any."""
+    chosen = chosen_periods(fit, land_use, period)
     figure, grid = style.panels(len(chosen))
-    key: dict[str, Artist] = {}
-    for axes, (one, name) in zip(grid, chosen, strict=True):
-        key |= _fitted_panel(axes, one, name, fit.problem.prior_choice.judgments.get((one.use.name, name)))
-    style.legend(
-        figure,
-        [(artist, label) for label, artist in key.items()],
-        2 if len(key) == 4 and len(grid) == 1 else 4,
-    )
-    return style.marked(figure, (one.converged for one, _ in chosen))
+    legend: dict[str, Artist] = {}
+    for axes, (estimate, name) in zip(grid, chosen, strict=True):
+        judgment = fit.problem.prior_choice.judgments.get((estimate.use.name, name))
+        legend |= _fitted_panel(axes, estimate, name, judgment)
+    columns = 2 if len(legend) == 4 and len(grid) == 1 else 4
+    style.legend(figure, [(artist, label) for label, artist in legend.items()], columns)
+    return style.marked(figure, (estimate.converged for estimate, _ in chosen))
 
 
-def _fitted_panel(axes: Axes, one: Estimate, period: str, judgment: Judgment | None) -> dict[str, Artist]:
-    shapes = one.margin(period).shapes
-    a, b = (shape[np.linspace(0, len(shape) - 1, CURVES, dtype=int), None].astype(float) for shape in shapes)
-    index = one.use.periods.index(period)
-    seen = one.use.observed[:, index]
-    data = np.sort(one.use.midpoints[:, index][seen])
-    low, high = _range(special.betaincinv(np.median(a), np.median(b), [0.005, 0.995]), data, judgment)
+def _fitted_panel(
+    axes: Axes, estimate: Estimate, period: str, judgment: Judgment | None
+) -> dict[str, Artist]:
+    margin = estimate.margin(period)
+    family, natural = margin.take(np.linspace(0, margin.size - 1, CURVES, dtype=int))
+    index = estimate.use.periods.index(period)
+    seen = estimate.use.observed[:, index]
+    data = np.sort(estimate.use.midpoints[:, index][seen])
+    bulk = family.quantile(tuple(map(np.median, natural)), np.array([0.005, 0.995]))
+    low, high = _range(bulk, data, judgment)
     # Points crowd at both ends, where a density may rise without bound.
     x = low + (high - low) * (1 - np.cos(np.linspace(0, np.pi, 122)[1:-1])) / 2
-    curves = np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+    curves = family.density(tuple(part[:, None] for part in natural), x)
     lower, middle, upper = np.quantile(curves, [0.025, 0.5, 0.975], axis=0)
     top = 1.08 * upper[np.abs(x - (low + high) / 2) < 0.488 * (high - low)].max()
-    key: dict[str, Artist] = {"fitted Beta": axes.plot(x, middle.clip(0, 2 * top), color=style.BLUE)[0]}
+    (line,) = axes.plot(x, middle.clip(0, 2 * top), color=style.BLUE)
+    legend: dict[str, Artist] = {f"fitted {family.title}": line}
     band = lower.clip(0, 2 * top), upper.clip(0, 2 * top)
-    key["95% band"] = axes.fill_between(x, *band, color=style.SKY, alpha=0.4, linewidth=0)
-    classes = one.use.kinds["class"] > 0
-    key["class middles" if classes else "visits"] = _ticks(axes, data, top, counted=classes)
+    legend["95% band"] = axes.fill_between(x, *band, color=style.SKY, alpha=0.4, linewidth=0)
+    classes = estimate.use.kinds["class"] > 0
+    legend["class middles" if classes else "visits"] = _ticks(axes, data, top, counted=classes)
     if judgment is not None:
-        key["experts"], peak = _experts(axes, judgment, top)
+        legend["experts"], peak = _experts(axes, judgment, top)
         top = max(top, min(1.08 * peak, 2 * top))
-    axes.set(
-        xlim=(low - 0.01 * (high - low), high + 0.01 * (high - low)),
-        ylim=(-(0.2 if classes else 0.1) * top, top),
-        yticks=[],
-    )
-    axes.set(xlabel="Floral cover", ylabel="Density")
+    padding, below = 0.01 * (high - low), (0.2 if classes else 0.1) * top
+    axes.set(xlim=(low - padding, high + padding), ylim=(-below, top))
+    axes.set(xlabel="Floral cover", ylabel="Density", yticks=[])
     style.as_percent(axes.xaxis)
-    style.title(axes, heading(one.use.name, period))
-    return key
+    style.title(axes, heading(estimate.use.name, period))
+    return legend
 
 
 def _range(bulk: np.ndarray, data: np.ndarray, judgment: Judgment | None) -> tuple[float, float]:
@@ -112,17 +111,18 @@ def _range(bulk: np.ndarray, data: np.ndarray, judgment: Judgment | None) -> tup
     if judgment is not None:
         room = (STRETCH - 1) * (high - low)
         low, high = np.clip(judgment.low, low - room, low), np.clip(judgment.high, high, high + room)
-    margin = max(0.06 * (high - low), 1e-9)
-    return max(low - margin, 0.0), min(high + margin, 1.0)
+    padding = max(0.06 * (high - low), 1e-9)
+    return max(low - padding, 0.0), min(high + padding, 1.0)
 
 
 def _ticks(axes: Axes, data: np.ndarray, top: float, counted: bool) -> Artist:
     """Sorted `data`, thinned evenly. The ticks of a class lie on one another, so they get a count."""
-    shown = data[np.linspace(0, len(data) - 1, min(len(data), MOST_TICKS)).round().astype(int)]
+    shown = data[np.linspace(0, len(data) - 1, min(len(data), MAX_TICKS)).round().astype(int)]
     values, counts = np.unique(data, return_counts=True)
     apart = np.diff(values).min(initial=1) > 0.025 * np.ptp(values)
-    for value, count in zip(values, counts, strict=True) if counted and apart else ():
-        axes.text(value, -0.11 * top, f"{count:,}", ha="center", va="top", fontsize=style.FONT_SIZE - 2)
+    if counted and apart:
+        for value, count in zip(values, counts, strict=True):
+            axes.text(value, -0.11 * top, f"{count:,}", ha="center", va="top", fontsize=style.FONT_SIZE - 2)
     look = {"color": style.INK, "markersize": 7, "markeredgewidth": 0.7, "alpha": 0.7}
     return axes.plot(shown, np.full(len(shown), -0.05 * top), "|", **look)[0]  # type: ignore[arg-type]
 
@@ -132,7 +132,9 @@ def _experts(axes: Axes, judgment: Judgment, top: float) -> tuple[Artist, float]
     low, high, best = judgment
     peak = min((1 if best is None else 2) / max(high - low, 1e-12), 4 * top)
     corners = [low, low, high, high] if best is None else [low, best, best, high]
-    words = f"experts: {100 * low:g} to {100 * high:g}%" + ("" if best is None else f", best {100 * best:g}%")
+    words = f"experts: {100 * low:g} to {100 * high:g}%"
+    if best is not None:
+        words += f", best {100 * best:g}%"
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
     axes.text(0.5, 0.99, words, transform=axes.transAxes, ha="center", va="top", fontsize=8, bbox=backing)
     return axes.plot(corners, [0, peak, peak, 0], "--", color=style.RED, linewidth=1.3)[0], peak

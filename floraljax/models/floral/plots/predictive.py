@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from floraljax.models.floral.answers.checks import real_and_simulated
+from floraljax.models.floral.answers import checks as predictive_checks
 from floraljax.models.floral.answers.replicates import period_columns
 from floraljax.models.floral.answers.wording import STATISTIC_NAMES, periods_text, statistic_texts
 from floraljax.models.floral.fit import FloralFit
 from floraljax.models.floral.plots.scales import row_chart, row_text
-from floraljax.models.floral.plots.selection import one_land_use, places
+from floraljax.models.floral.plots.selection import chosen_periods, single_estimate
 from floraljax.plots import style
 from floraljax.plots.style import heading
 
@@ -20,10 +20,11 @@ STEPS = 150
 
 def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None = None) -> Figure:
     """The survey's cumulative distribution of cover, and the band that holds 95% of simulated surveys."""
-    chosen = places(fit, land_use, period)
+    chosen = chosen_periods(fit, land_use, period)
     figure, grid = style.panels(len(chosen))
-    for axes, (one, name) in zip(grid, chosen, strict=True):
-        cover = real_and_simulated(one)[..., period_columns(one.use)[one.use.periods.index(name)]]
+    for axes, (estimate, name) in zip(grid, chosen, strict=True):
+        columns = period_columns(estimate.use)[estimate.use.periods.index(name)]
+        cover = predictive_checks.real_and_simulated(estimate)[..., columns]
         ranked = np.sort(cover[:, ~np.isnan(cover[0])], axis=1)
         count = ranked.shape[1]
         ranks = np.linspace(0, count - 1, min(count, STEPS)).round().astype(int)
@@ -36,15 +37,15 @@ def margin_check(fit: FloralFit, land_use: str | None = None, period: str | None
         axes.margins(x=0.01)
         axes.set_yticks([0, 0.5, 1], ["0", "half", "all"])
         style.as_percent(axes.xaxis)
-        style.title(axes, heading(one.use.name, name))
+        style.title(axes, heading(estimate.use.name, name))
     style.legend(figure, [(line, "survey"), (band, "95% of simulated surveys")])
-    return style.marked(figure, (one.converged for one, _ in chosen))
+    return style.marked(figure, (estimate.converged for estimate, _ in chosen))
 
 
 def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
     """Where each of the survey's statistics lies among the simulated ones: margins, zeros and tau."""
-    one = one_land_use(fit, land_use)
-    table = one.fit.checks()
+    estimate = single_estimate(fit, land_use)
+    table = predictive_checks.checks(estimate.fit)
     grouped: dict[str, list[tuple[str, Any]]] = {}
     for row in table.itertuples():
         if row.statistic.startswith("tau"):
@@ -59,17 +60,14 @@ def checks(fit: FloralFit, land_use: str | None = None) -> Figure:
     figure, axes, heights = row_chart(groups, extra=0.7)
     axes.axvspan(-1, 1, color=style.SKY, alpha=0.3, linewidth=0)
     for y, (_, row) in zip(heights, (pair for rows in grouped.values() for pair in rows), strict=True):
-        colour = style.RED if row.suspect else style.INK
-        axes.plot(
-            _position(row), y, "X" if row.suspect else "o", color=colour, markersize=4 + 3 * row.suspect
-        )
+        colour, marker, size = (style.RED, "X", 7) if row.suspect else (style.INK, "o", 4)
+        axes.plot(_position(row), y, marker, color=colour, markersize=size)
         row_text(axes, 1.03, y, statistic_texts(row)[0], color=colour)
     row_text(axes, 1.03, 0, "seen", color=style.GREY)
     axes.set(xlim=(-1.7, 1.7), xlabel="Among simulated surveys")
     axes.set_xticks([-1, 1], ["2.5%", "97.5%"])
-    title = heading(one.use.name, one.best.cases[0].label["family"], most=30)
-    style.title(axes, title)
-    return style.marked(figure, [one.converged])
+    style.title(axes, heading(estimate.use.name, estimate.best.cases[0].label["family"], most=30))
+    return style.marked(figure, [estimate.converged])
 
 
 def _position(row: Any) -> float:

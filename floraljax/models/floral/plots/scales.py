@@ -16,39 +16,41 @@ WIDE, NEAREST = 30.0, 1e-7
 ROW_HEIGHT = 0.19
 
 
-def cover_axis(axis: Axis, low: float, high: float, room: int = 45) -> None:
+def cover_axis(axis: Axis, low: float, high: float, characters: int = 45) -> None:
     """Show cover from `low` to `high`, on a logit scale if a plain one would lose the small values.
 
-    The axis is as long as `room` characters of its labels.
+    The axis is as long as so many `characters` of its labels.
     """
     ends = logit(np.clip([low, high], NEAREST, 1 - NEAREST))
     span, name = ends[1] - ends[0], "x" if isinstance(axis, XAxis) else "y"
     limits = expit(ends + max(0.05 * span, 0.01) * np.array([-1, 1]))
     if span > np.log(WIDE):
         axis.axes.set(**{f"{name}scale": "logit"})
-        axis.set_major_locator(FixedLocator(_logit_ticks(limits, room)))
+        axis.set_major_locator(FixedLocator(_logit_ticks(limits, characters)))
         axis.set_minor_locator(NullLocator())
     else:
-        axis.set_major_locator(round_ticks(min(room // 8, 5)))
+        axis.set_major_locator(round_ticks(min(characters // 8, 5)))
     axis.axes.set(**{f"{name}lim": limits})
     as_percent(axis)
 
 
-def _logit_ticks(limits: np.ndarray, room: int) -> list[float]:
+def _logit_ticks(limits: np.ndarray, characters: int) -> list[float]:
     """Round values, the roundest first, each where its label has room."""
     decades = 10.0 ** np.arange(-1, -8, -1)
     low, high = logit(limits)
     small = [*decades[1::2], *decades[::2], *(3 * decades[1:] if high - low < np.log(1000) else ())]
     taken: dict[float, tuple[float, float]] = {}
     for tick in [0.5, *(tick for value in small for tick in (value, 1 - value))]:
-        place, half = room * (logit(tick) - low) / (high - low), (len(f"{100 * tick:.6g}") + 2) / 2
-        if 0 <= place <= room and all(abs(place - at) > half + other for at, other in taken.values()):
-            taken[tick] = place, half
+        position, half = characters * (logit(tick) - low) / (high - low), (len(f"{100 * tick:.6g}") + 2) / 2
+        if 0 <= position <= characters and all(
+            abs(position - at) > half + other for at, other in taken.values()
+        ):
+            taken[tick] = position, half
     return sorted(taken)
 
 
-def inside(axes: Axes, cover: np.ndarray) -> np.ndarray:
-    """`cover` drawn in to the x limits, since a logit scale has no place for 0 or 1."""
+def clip_to_axis(axes: Axes, cover: np.ndarray) -> np.ndarray:
+    """`cover` clipped to the x limits, since a logit scale has no place for 0 or 1."""
     return np.clip(cover, *axes.get_xlim())
 
 
@@ -76,7 +78,12 @@ def row_chart(
     return figure, axes, np.array(heights)
 
 
-def row_text(axes: Axes, across: float, row: float, text: str, **look: object) -> None:
+def row_text(axes: Axes, across: float, row: float, text: str, **options: object) -> None:
     """Text on a row, at a share of the way `across` the panel."""
-    usual = {"va": "center", "fontsize": FONT_SIZE - 1, "color": INK, "transform": axes.get_yaxis_transform()}
-    axes.text(across, row, text, **(usual | look))  # type: ignore[arg-type]
+    defaults = {
+        "va": "center",
+        "fontsize": FONT_SIZE - 1,
+        "color": INK,
+        "transform": axes.get_yaxis_transform(),
+    }
+    axes.text(across, row, text, **(defaults | options))  # type: ignore[arg-type]

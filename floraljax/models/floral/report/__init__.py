@@ -12,5 +12,5 @@ from floraljax.report.page import Page
 def page(fit: FloralFit) -> Page:
     scope = Scope.of(fit)
     parts = answer(scope), doubts(scope), details(scope), methods(scope)
-    title = "Floral cover" + " in a simulated survey" * fit.problem.survey.simulated
+    title = "Floral cover in a simulated survey" if fit.problem.survey.simulated else "Floral cover"
     return Page(title, subtitle(fit), *parts, warning(fit))

@@ -15,11 +15,7 @@ from floraljax.report.page import Block, Picture, Table
 from floraljax.results.summary import describe
 from floraljax.tables import counted, listing
 
-MOST_IN_WORDS = 3
-
-
-def between(lower: float, upper: float) -> str:
-    return " to ".join(cover_texts(lower, upper))
+MAX_IN_WORDS = 3
 
 
 def subtitle(fit: FloralFit) -> str:
@@ -30,42 +26,44 @@ def subtitle(fit: FloralFit) -> str:
 
 def answer(scope: Scope) -> list[Block]:
     fit = scope.shown
-    found = [one for one in estimates(fit).values() if one.periods]
+    shown = [estimate for estimate in estimates(fit).values() if estimate.periods]
     source = "The estimate follows the survey's own mean, with places as the replicates."
-    if any(one.follows_model(period) for one in found for period in one.periods):
+    if any(estimate.follows_model(period) for estimate in shown for period in estimate.periods):
         source = "The estimate is the fitted model's, beside the survey's own mean."
-    blocks: list[Block] = [
-        _headline(found, len(scope.whole.land_uses)),
+    return [
+        _headline(shown, len(scope.whole.land_uses)),
         Table.of(_cover(fit)),
         f"{source} The interval says how well mean cover is known. The last column is the range of 95% of "
         "single visits to new sites.",
         Picture.of(
             plots.cover(fit), "Floral cover by land use and period. An arrowhead marks a range that runs on."
         ),
+        *_dependence(scope),
     ]
-    return blocks + list(_dependence(scope))
 
 
-def _headline(found: list[Estimate], total: int) -> str:
-    usable = [(one, period) for one in found if one.converged for period in one.periods]
+def _headline(shown: list[Estimate], total: int) -> str:
+    usable = [(estimate, period) for estimate in shown if estimate.converged for period in estimate.periods]
     if not usable:
         return (
             "No fit converged, so there is no answer yet. The numbers below are only for finding the fault."
         )
-    if len(found) == 1 and len(usable) <= MOST_IN_WORDS:
-        parts = [f"{_in_words(*place)} in the period “{place[1]}”" for place in usable]
-        return f"Mean floral cover in {found[0].use.name} is {', and '.join(parts)}."
-    ranked = sorted(usable, key=lambda place: np.median(place[0].cover(place[1])))
-    ranked = [place for place in ranked if place[1] not in place[0].use.flowerless] or ranked
-    low, high = (f"{_in_words(one, p)} in {one.use.name} ({p})" for one, p in (ranked[0], ranked[-1]))
-    some = f"These are the first {len(found)} of {total:,} land uses; averaged.csv has them all. "
-    return some * (len(found) < total) + (
-        f"Mean floral cover runs from {low} to {high}." if len(ranked) > 1 else f"Mean floral cover is {low}."
-    )
+    if len(shown) == 1 and len(usable) <= MAX_IN_WORDS:
+        parts = [f"{_in_words(estimate, period)} in the period “{period}”" for estimate, period in usable]
+        return f"Mean floral cover in {shown[0].use.name} is {', and '.join(parts)}."
+    flowering = [(estimate, period) for estimate, period in usable if period not in estimate.use.flowerless]
+    ranked = sorted(flowering or usable, key=lambda pair: np.median(pair[0].cover(pair[1])))
+    low, high = (f"{_in_words(e, p)} in {e.use.name} ({p})" for e, p in (ranked[0], ranked[-1]))
+    text = f"Mean floral cover is {low}."
+    if len(ranked) > 1:
+        text = f"Mean floral cover runs from {low} to {high}."
+    if len(shown) < total:
+        return f"These are the first {len(shown)} of {total:,} land uses; averaged.csv has them all. {text}"
+    return text
 
 
-def _in_words(one: Estimate, period: str) -> str:
-    return "{} ({} to {})".format(*cover_texts(*describe(one.cover(period))[2:]))
+def _in_words(estimate: Estimate, period: str) -> str:
+    return "{} ({} to {})".format(*cover_texts(*describe(estimate.cover(period))[2:]))
 
 
 def _cover(fit: FloralFit) -> pd.DataFrame:
@@ -73,7 +71,8 @@ def _cover(fit: FloralFit) -> pd.DataFrame:
     rows = []
     for mean, new in zip(means.itertuples(), fit.predict().itertuples(), strict=True):
         median, lower, upper, observed = mean_cover_texts(mean)
-        numbers = median, f"{lower} to {upper}", observed, mean.sites, between(new.lower, new.upper)
+        new_site = " to ".join(cover_texts(new.lower, new.upper))
+        numbers = median, f"{lower} to {upper}", observed, mean.sites, new_site
         rows.append((mean.land_use, mean.period, *numbers, mean.converged))
     columns = ["Land use", "Period", "Mean", "95% interval", "Observed", "Sites", "A new site", "converged"]
     return pd.DataFrame(rows, columns=columns)
@@ -83,17 +82,22 @@ def _dependence(scope: Scope) -> Iterator[str]:
     if not scope.compared:
         return
     best, uses = scope.shown.best(), scope.shown.problem.land_uses
-    best = best[best["converged"] & best["land_use"].map(lambda name: uses[name].most > 1)]
+    best = best[best["converged"] & best["land_use"].map(lambda name: uses[name].max_visits > 1)]
     if scope.fitted == 1:
         yield from (f"Of the copula families, {text[0].lower()}{text[1:]}" for text in best["verdict"])
     elif len(best):
         clear = [f"{row.land_use} ({row.family})" for row in best.itertuples() if row.distinct]
         tied = list(best["land_use"][~best["distinct"]])
-        sentences = [f"One copula family predicts clearly best in {listing(clear)}."] * bool(clear)
-        sentences += [f"The data cannot tell the best families apart in {listing(tied)}."] * bool(tied)
+        sentences = []
+        if clear:
+            sentences.append(f"One copula family predicts clearly best in {listing(clear)}.")
+        if tied:
+            sentences.append(f"The data cannot tell the best families apart in {listing(tied)}.")
         yield " ".join(sentences)
-    if (table := narrowing(scope)) is not None and len(table := table[table["converged"]]):
-        yield _narrowing_in_words(table["narrowing"].min(), table["narrowing"].max())
+    table = narrowing(scope)
+    if table is not None and table["converged"].any():
+        shares = table["narrowing"][table["converged"]]
+        yield _narrowing_in_words(shares.min(), shares.max())
 
 
 def narrowing(scope: Scope) -> pd.DataFrame | None:
@@ -104,10 +108,10 @@ def narrowing(scope: Scope) -> pd.DataFrame | None:
     return table[table["best"] & (table["parameter"] == "cover_mean")] if len(table) else None
 
 
-def _narrowing_in_words(least: float, most: float) -> str:
+def _narrowing_in_words(lowest: float, highest: float) -> str:
     start = "Treating visits to a site as independent would make the model's intervals of mean cover"
-    if least >= 0.005:
-        return f"{start} {' to '.join(dict.fromkeys([f'{least:.0%}', f'{most:.0%}']))} narrower."
-    if most >= 0.005:
-        return f"{start} up to {most:.0%} narrower."
+    if lowest >= 0.005:
+        return f"{start} {' to '.join(dict.fromkeys([f'{lowest:.0%}', f'{highest:.0%}']))} narrower."
+    if highest >= 0.005:
+        return f"{start} up to {highest:.0%} narrower."
     return f"{start} no narrower."

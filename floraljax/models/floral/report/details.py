@@ -1,11 +1,13 @@
 """The middle of the report: tables behind the answer, and figures for each land use."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from floraljax.models.floral import plots
+from floraljax.models.floral.answers.comparison import best
 from floraljax.models.floral.answers.estimate import Estimate
 from floraljax.models.floral.report import tables
 from floraljax.models.floral.report.answer import narrowing
@@ -14,8 +16,8 @@ from floraljax.plots import chains
 from floraljax.report.page import Block, Code, Gallery, Picture, Section, Table
 from floraljax.results.convergence import RULE
 
-# In the closer look.
-MOST_FAMILIES, MOST_PERIODS = 5, 2
+# The most that the section "A closer look" shows.
+MAX_FAMILIES, MAX_PERIODS = 5, 2
 
 
 def details(scope: Scope) -> list[Block]:
@@ -38,11 +40,10 @@ def _families(scope: Scope) -> Iterator[Block]:
         "Visits to one site are alike, and a copula family describes how. Families are ranked by how well "
         "they predict a site that was left out (LOO), and weighted to predict best together."
     )
-    yield Gallery([
-        Picture.of(plots.comparison(scope.shown, one.use.name), one.fit.best()["verdict"].iloc[0])
-        for one in scope.pictured
-        if one.weighed and one.use.most > 1
-    ])  # fmt: skip
+    compared = [estimate for estimate in scope.pictured if estimate.weighed and estimate.use.max_visits > 1]
+    yield Gallery(
+        [Picture.of(plots.comparison(scope.shown, e.use.name), best(e.fit)["verdict"][0]) for e in compared]
+    )
     yield Section("Criteria", [tables.comparison(scope)], folded=True)
     if (table := narrowing(scope)) is not None:
         yield Section("What ignoring dependence does", [tables.narrowing(table)], folded=True)
@@ -51,17 +52,18 @@ def _families(scope: Scope) -> Iterator[Block]:
 def _fit_to_data(scope: Scope) -> Iterator[Block]:
     if len(scope.pictured) < scope.fitted:
         yield f"Figures show {len(scope.pictured)} of {scope.fitted:,} land uses, doubtful ones first."
-    for one in scope.pictured:
-        pictures = Gallery(list(_land_use_pictures(scope, one)))
-        name = one.use.name + ": NOT CONVERGED" * (not one.converged)
-        yield (
-            pictures if scope.fitted == 1 else Section(name, [pictures], folded=one is not scope.pictured[0])
-        )
+    for estimate in scope.pictured:
+        pictures = Gallery(list(_land_use_pictures(scope, estimate)))
+        if scope.fitted == 1:
+            yield pictures
+        else:
+            name = estimate.use.name if estimate.converged else f"{estimate.use.name}: NOT CONVERGED"
+            yield Section(name, [pictures], folded=estimate is not scope.pictured[0])
 
 
-def _land_use_pictures(scope: Scope, one: Estimate) -> Iterator[Picture]:
-    fit, name = scope.shown, one.use.name
-    for period in one.use.periods:
+def _land_use_pictures(scope: Scope, estimate: Estimate) -> Iterator[Picture]:
+    fit, name = scope.shown, estimate.use.name
+    for period in estimate.use.periods:
         yield Picture.of(plots.fitted(fit, name, period), "How cover varies from visit to visit.")
         if scope.checked:
             caption = "The survey should keep mostly within the band."
@@ -69,29 +71,31 @@ def _land_use_pictures(scope: Scope, one: Estimate) -> Iterator[Picture]:
     if scope.checked:
         caption = "Predictive checks. A cross marks a statistic that the model seldom gives (p below 0.02)."
         yield Picture.of(plots.checks(fit, name), caption)
-    if one.use.most > 1:
+    if estimate.use.max_visits > 1:
         caption = "The nested copula, with Kendall's tau between periods and within each (95% intervals)."
         yield Picture.of(plots.tree(fit, name), caption)
 
 
+def _most_visited(scope: Scope) -> Estimate:
+    return max(scope.pictured, key=lambda estimate: estimate.use.observed.sum())
+
+
 def _closer_look(scope: Scope) -> Iterator[Block]:
     """For the land use with most visits. Figures take longer to draw than all else in the report."""
-    one = max(scope.pictured, key=lambda one: one.use.observed.sum())
-    fit, name = scope.shown, one.use.name
-    taus = dict.fromkeys(v.name for case in one.fit.cases for v in case.variables if v.name.startswith("tau"))
-    views: list[tuple[str, str | None]] = [
-        ("cover_mean", period) for period in one.use.periods[:MOST_PERIODS]
-    ]
+    estimate = _most_visited(scope)
+    fit, name = scope.shown, estimate.use.name
+    taus = dict.fromkeys(
+        v.name for case in estimate.fit.cases for v in case.variables if v.name.startswith("tau")
+    )
+    views: list[tuple[str, Any]] = [("cover_mean", period) for period in estimate.use.periods[:MAX_PERIODS]]
     views += [(tau, None) for tau in taus if tau == "tau_between" or not fit.problem.settings.tau_per_period]
-    pictures = [
-        Picture.of(
-            plots.posteriors(fit, name, parameter, period), f"The posterior of {parameter}, by family."
-        )
-        for parameter, period in views
-    ]
+    pictures = []
+    for parameter, period in views:
+        figure = plots.posteriors(fit, name, parameter, period)
+        pictures.append(Picture.of(figure, f"The posterior of {parameter}, by family."))
     yield Section(f"Posteriors by family: {name}", [Gallery(pictures)], folded=True)
-    if one.use.most > 1:
-        families = [case.label["family"] for case in one.fit.cases][:MOST_FAMILIES]
+    if estimate.use.max_visits > 1:
+        families = [case.label["family"] for case in estimate.fit.cases][:MAX_FAMILIES]
         pictures = [
             Picture.of(plots.scatter(fit, name, family), f"Cover on two visits to a site, under {family}.")
             for family in families
@@ -109,23 +113,16 @@ def _convergence(scope: Scope) -> Iterator[Block]:
         verdicts = pd.concat([case.diagnose() for case in failed[:10]])
         names = {"land_use": "Land use", "family": "Family", "verdict": "Verdict", "advice": "What to try"}
         yield Table.of(verdicts[list(names)].rename(columns=names), "diagnosis.csv has every fit.")
-    case = failed[0] if failed else max(scope.pictured, key=lambda one: one.use.observed.sum()).best
+    case = failed[0] if failed else _most_visited(scope).best
     variables = [v for v in case.cases[0].variables if v.monitored]
     worst = max(variables, key=lambda v: np.nan_to_num(case.outcomes[0].checks[v.name][0], nan=np.inf).max())
-    pictures = [
-        Picture.of(draw(case, parameters=worst.name, columns=1), caption)
-        for draw, caption in [
-            (
-                chains.traces,
-                f"Four chains of {worst.name}, which has the highest R-hat. They should overlap.",
-            ),
-            (chains.autocorrelation, "Autocorrelation, which should fall to zero."),
-            (
-                chains.cumulative_quantiles,
-                "The median and 95% interval as draws accumulate. They should level off.",
-            ),
-        ]
-    ]
-    yield Section(
-        f"Chains: {', '.join(case.cases[0].label.values())}", [Gallery(pictures)], folded=not failed
-    )
+    captions = {
+        chains.traces: f"Four chains of {worst.name}, which has the highest R-hat. They should overlap.",
+        chains.autocorrelation: "Autocorrelation, which should fall to zero.",
+        chains.cumulative_quantiles: (
+            "The median and 95% interval as draws accumulate. They should level off."
+        ),
+    }
+    pictures = [Picture.of(draw(case, parameters=worst.name, columns=1), captions[draw]) for draw in captions]
+    title = f"Chains: {', '.join(case.cases[0].label.values())}"
+    yield Section(title, [Gallery(pictures)], folded=not failed)

@@ -4,13 +4,13 @@ from floraljax.models.floral.answers.notes import remarks
 from floraljax.models.floral.fit import FloralFit
 from floraljax.models.floral.report.scope import Scope
 
-MOST_DOUBTS = 40
+MAX_DOUBTS = 40
 
 
 def warning(fit: FloralFit) -> str:
-    parts = [
-        "These are draws from the prior: the survey's values were ignored."
-    ] * fit.problem.settings.prior_only
+    parts = []
+    if fit.problem.settings.prior_only:
+        parts.append("These are draws from the prior: the survey's values were ignored.")
     if failed := fit.unconverged:
         parts.append(
             f"NOT CONVERGED: {len(failed):,} of {len(fit):,} fits. Do not use what is marked so. Where other "
@@ -24,8 +24,8 @@ def warning(fit: FloralFit) -> str:
 def doubts(scope: Scope) -> list[str]:
     """The gravest come first."""
     fit = scope.whole
-    found = [*fit.cautions, *remarks(fit)]
-    if len(found) <= MOST_DOUBTS:
-        return found
-    more = f"{len(found) - MOST_DOUBTS:,} more doubts are not shown. notes.txt has all of the fit's notes."
-    return [*found[:MOST_DOUBTS], more]
+    notes = [*fit.cautions, *remarks(fit)]
+    if len(notes) <= MAX_DOUBTS:
+        return notes
+    more = f"{len(notes) - MAX_DOUBTS:,} more doubts are not shown. notes.txt has all of the fit's notes."
+    return [*notes[:MAX_DOUBTS], more]

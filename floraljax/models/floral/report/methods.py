@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from floraljax import samplers
-from floraljax.copulas import registry
+from floraljax.copulas.registry import copula_of
+from floraljax.margins import MARGINS
+from floraljax.models.floral.answers.wording import joined
 from floraljax.models.floral.report.scope import Scope
 from floraljax.models.floral.report.tables import priors
 from floraljax.report.page import Block
@@ -26,11 +28,6 @@ def methods(scope: Scope) -> list[Block]:
     ]
 
 
-def _and(items: Iterable[str]) -> str:
-    *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def _span(values: Iterable[int]) -> str:
     ordered = sorted(values)
     return " to ".join(dict.fromkeys([f"{ordered[0]:,}", f"{ordered[-1]:,}"]))
@@ -38,23 +35,26 @@ def _span(values: Iterable[int]) -> str:
 
 def _model(scope: Scope) -> Iterator[str]:
     fit, settings = scope.whole, scope.whole.problem.settings
+    margin = MARGINS[settings.margin]
+    described = joined(f"its {row.name.removeprefix('cover_')}" for row in margin.parameters)
     yield (
         "We modelled floral cover in each land use separately, following Baey, Sahlin, Clough and Smith "
-        f"(2017). Cover in each period followed a Beta distribution, described by its {settings.margin} and "
-        "its concentration."
+        f"(2017). Cover in each period followed a {margin.title} distribution, described by {described}."
     )
     names = dict.fromkeys(case.label["family"] for case in fit.cases)
-    copulas = [registry.title(name) for name in names if name != "independence"]
-    if not copulas or all(use.most == 1 for use in fit.land_uses if use.periods):
+    copulas = [copula_of(name) for name in names if name != "independence"]
+    if not copulas or all(use.max_visits == 1 for use in fit.land_uses if use.periods):
         yield "All visits were taken as independent."
         return
+    kinds = joined(dict.fromkeys(copula.kind for copula in copulas), "or")
     yield (
-        "Sites were independent, and visits to a site were joined by a nested Archimedean copula, with one "
+        f"Sites were independent, and visits to a site were joined by a {kinds}, with one "
         f"Kendall's tau {'for each period' if settings.tau_per_period else 'within periods'} and another, no "
         "larger, between periods, wherever the design had such pairs of visits."
     )
-    also = ", and a model with independent visits" * ("independence" in names)
-    yield f"We fitted the {_and(copulas)} {'families' if copulas[1:] else 'family'}{also}."
+    noun = "families" if len(copulas) > 1 else "family"
+    also = ", and a model with independent visits" if "independence" in names else ""
+    yield f"We fitted the {joined(copula.title for copula in copulas)} {noun}{also}."
 
 
 def _intervals(scope: Scope) -> Iterator[str]:
@@ -66,7 +66,7 @@ def _intervals(scope: Scope) -> Iterator[str]:
         "class": "cover classes",
     }
     if kinds := [text for kind, text in words.items() if any(use.kinds[kind] for use in uses if use.periods)]:
-        yield f"We entered {_and(kinds)} in the likelihood as intervals."
+        yield f"We entered {joined(kinds)} in the likelihood as intervals."
     if any(use.kinds["missing"] for use in uses):
         yield "Sites with missing visits were kept."
     if any(use.flowerless for use in uses):
@@ -79,11 +79,12 @@ def _intervals(scope: Scope) -> Iterator[str]:
 def _priors(scope: Scope) -> Iterator[str]:
     parts, settings = [], scope.whole.problem.settings
     for parameter, rows in priors(scope).groupby("parameter", sort=False):
-        own = list(rows["prior"][rows["source"] != "experts"].unique())
-        kinds = ["as tabulated"] if own[3:] else own
-        kinds += ["set from the experts' judgment"] * bool((rows["source"] == "experts").any())
-        parts.append(f"{' or '.join(kinds)} for {PARAMETERS[parameter]}")
-    yield f"Priors were {_and(parts)}."
+        texts = list(rows["prior"][rows["source"] != "experts"].unique())
+        kinds = ["as tabulated"] if len(texts) > 3 else texts
+        if (rows["source"] == "experts").any():
+            kinds.append("set from the experts' judgment")
+        parts.append(f"{' or '.join(kinds)} for {PARAMETERS.get(parameter, parameter)}")
+    yield f"Priors were {joined(parts)}."
     if settings.triangle:
         yield "The taus' prior was weighted by tau within periods, to be uniform on their triangle."
     if settings.prior_only:
@@ -99,9 +100,9 @@ def _sampling(scope: Scope) -> Iterator[str]:
         f"{settings['seed']}), using {samplers.title(settings['sampler'])}: "
         f"{_span(chains)} chains, each with {warmup} warm-up steps and {_span(draws)} draws."
     )
-    if rescued := fit.used_fallback:
+    if fallbacks := fit.used_fallback:
         fallback = samplers.title(settings["spare"])
-        yield f"For {counted(len(rescued), 'fit')} on which that did not converge, we used {fallback}."
+        yield f"For {counted(len(fallbacks), 'fit')} on which that did not converge, we used {fallback}."
     if failed := fit.unconverged:
         yield f"Of {counted(len(fit), 'fit')}, {len(failed):,} did not meet our rule for convergence: {RULE}."
     else:
@@ -115,7 +116,7 @@ def _weighing(scope: Scope) -> Iterator[str]:
             "sampling (Vehtari, Gelman and Gabry 2017), and averaged those that converged by their "
             "stacking weights (Yao, Vehtari, Simpson and Gelman 2018)."
         )
-    if scope.compared and scope.whole.problem.settings.margin == "mean":
+    if scope.compared and not scope.whole.problem.settings.by_mode:
         yield (
             "Mean cover was the mean of a Dirichlet-process posterior (Ferguson 1973), with places as the "
             "replicates and that average as its base measure, centred on the survey's own mean and scaled "

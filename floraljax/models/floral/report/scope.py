@@ -19,40 +19,42 @@ class Scope:
 
     whole: FloralFit
     shown: FloralFit
-    checked: list[Estimate]
     checks: pd.DataFrame
     pictured: list[Estimate]
 
     @classmethod
     def of(cls, fit: FloralFit) -> Self:
-        every = [one for one in estimates(fit).values() if one.fit]
-        first = _first(every, TABULATED)
-        shown = fit if len(first) == len(every) else fit.sel(land_use=[one.use.name for one in first])
-        fitted = [one for one in estimates(shown).values() if one.fit]
+        every = _fitted(fit)
+        tabulated = [estimate.use.name for estimate in _first(every, TABULATED)]
+        shown = fit if len(tabulated) == len(every) else fit.sel(land_use=tabulated)
+        fitted = _fitted(shown)
         if fit.problem.settings.prior_only:
-            return cls(fit, shown, [], pd.DataFrame(), _first(fitted, PICTURED))
-        doubted_first = sorted(fitted, key=lambda one: not fit.misfits[one.use.name])
-        checked, pictured = (set(_first(doubted_first, periods)) for periods in (CHECKED, PICTURED))
-        checks = fit.checks()
-        checks = checks[checks["land_use"].isin({one.use.name for one in checked})]
-        return cls(
-            fit,
-            shown,
-            [one for one in fitted if one in checked],
-            checks,
-            [one for one in fitted if one in pictured],
-        )
+            return cls(fit, shown, pd.DataFrame(), _first(fitted, PICTURED))
+        doubted_first = sorted(fitted, key=lambda estimate: not fit.misfits[estimate.use.name])
+        checked, checks = {estimate.use.name for estimate in _first(doubted_first, CHECKED)}, fit.checks()
+        pictured = sorted(_first(doubted_first, PICTURED), key=fitted.index)
+        return cls(fit, shown, checks[checks["land_use"].isin(checked)], pictured)
+
+    @property
+    def checked(self) -> bool:
+        """Whether there were data to check the model against."""
+        return not self.whole.problem.settings.prior_only
 
     @property
     def compared(self) -> bool:
         """Whether there were families to compare."""
-        return any(one.weighed for one in estimates(self.shown).values())
+        return any(estimate.weighed for estimate in estimates(self.shown).values())
 
     @property
     def fitted(self) -> int:
         """How many land uses the whole fit has estimates for."""
-        return sum(bool(one.fit) for one in estimates(self.whole).values())
+        return len(_fitted(self.whole))
 
 
-def _first(found: list[Estimate], periods: int) -> list[Estimate]:
-    return found[: np.searchsorted(np.cumsum([len(one.use.periods) for one in found]), periods, side="right")]
+def _fitted(fit: FloralFit) -> list[Estimate]:
+    return [estimate for estimate in estimates(fit).values() if estimate.fit]
+
+
+def _first(candidates: list[Estimate], max_periods: int) -> list[Estimate]:
+    periods = np.cumsum([len(estimate.use.periods) for estimate in candidates])
+    return candidates[: np.searchsorted(periods, max_periods, side="right")]

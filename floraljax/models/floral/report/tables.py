@@ -18,10 +18,10 @@ from floraljax.models.floral.report.scope import Scope
 from floraljax.report.page import Block, Section, Table, number
 
 # With more land uses than this, each is compared with the first only. A longer table than this is folded.
-MOST_PAIRED, MOST_OPEN = 8, 12
+MAX_PAIRED, MAX_OPEN = 8, 12
 INTERVAL = "{} ({} to {})"
-PLACE = {"Land use": "land_use", "Period": "period"}
-CASE = {"Land use": "land_use", "Family": "family"}
+USE_AND_PERIOD = {"Land use": "land_use", "Period": "period"}
+USE_AND_FAMILY = {"Land use": "land_use", "Family": "family"}
 
 type Columns = Mapping[str, str | Callable[[Any], str]]
 
@@ -33,9 +33,8 @@ def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> Table:
         header: frame[source].to_numpy() if isinstance(source, str) else [source(row) for row in rows]
         for header, source in columns.items()
     }
-    return Table.of(
-        pd.DataFrame(shown | {"converged": list(frame.get("converged", [True] * len(rows)))}), caption
-    )
+    shown["converged"] = list(frame.get("converged", [True] * len(rows)))
+    return Table.of(pd.DataFrame(shown), caption)
 
 
 def _interval(middle: float, lower: float, upper: float) -> str:
@@ -48,55 +47,53 @@ def _points(middle: float, lower: float, upper: float) -> str:
     return INTERVAL.format(*(f"{100 * value:+z.{decimals}f}" for value in (middle, lower, upper)))
 
 
-def _chance(probability: float) -> str:
+def _probability(probability: float) -> str:
     """Draws cannot show that anything is certain."""
     if pd.isna(probability):
         return ""
-    return ">0.99" if probability > 0.99 else "<0.01" if probability < 0.01 else f"{probability:.2f}"
+    if probability > 0.99:
+        return ">0.99"
+    return "<0.01" if probability < 0.01 else f"{probability:.2f}"
 
 
 def contrasts(scope: Scope) -> Iterator[Block]:
-    columns: Columns = PLACE | {
+    columns: Columns = USE_AND_PERIOD | {
         "Against": "versus",
-        "P(higher)": lambda row: _chance(row.p_higher),
+        "P(higher)": lambda row: _probability(row.p_higher),
         "Difference, % points": lambda row: _points(row.median, row.lower, row.upper),
         "Ratio": lambda row: _interval(row.ratio, row.ratio_lower, row.ratio_upper),
     }
     names = list(estimates(scope.shown))
+    versus = names[0] if len(names) > MAX_PAIRED else None
+    caption = "Mean cover: medians, with 95% intervals. Shared places are paired."
     for heading, frame in [
         ("Between periods", scope.shown.contrasts("period")),
-        ("Between land uses", scope.shown.contrasts("land_use", names[0] if names[MOST_PAIRED:] else None)),
+        ("Between land uses", scope.shown.contrasts("land_use", versus)),
     ]:
         if len(frame):
-            table = _table(
-                frame, columns, "Mean cover: medians, with 95% intervals. Shared places are paired."
-            )
-            yield Section(heading, [table], folded=len(frame) > MOST_OPEN)
+            yield Section(heading, [_table(frame, columns, caption)], folded=len(frame) > MAX_OPEN)
 
 
 def experts(scope: Scope) -> Iterator[Block]:
-    if not scope.shown.problem.prior_choice.judgments:
-        return
     frame = bias_of_averaged(scope.shown)
     if frame.empty:
         return
-    columns: dict[str, Any] = PLACE | {
+    columns: dict[str, Any] = USE_AND_PERIOD | {
         "Their range": lambda row: f"{100 * row.expert_min:g}% to {100 * row.expert_max:g}%",
         "Bias, % points": lambda row: _points(row.bias, row.bias_lower, row.bias_upper),
     }
     if frame["expert_best"].notna().any():
         columns["Best guess"] = lambda row: "" if pd.isna(row.expert_best) else f"{100 * row.expert_best:g}%"
-        columns["P(too high)"] = lambda row: _chance(row.p_best_too_high)
+        columns["P(too high)"] = lambda row: _probability(row.p_best_too_high)
     columns["Cover outside range"] = lambda row: f"{row.below_min + row.above_max:.0%}"
     caption = "Bias is the mean of the experts' triangle or range, less mean cover."
-    caption += " Their judgment was also the prior, which draws the fit towards it." * bool(
-        frame["in_prior"].any()
-    )
+    if frame["in_prior"].any():
+        caption += " Their judgment was also the prior, which draws the fit towards it."
     yield _table(frame, columns, caption)
 
 
 def comparison(scope: Scope) -> Table:
-    columns: Columns = CASE | {
+    columns: Columns = USE_AND_FAMILY | {
         "Weight": lambda row: f"{row.weight:.2f}",
         "LOO excess (se)": lambda row: "best" if row.best else f"{row.loo_diff:.1f} ({row.loo_diff_se:.1f})",
         "LOO": lambda row: f"{row.loo:.1f}",
@@ -108,7 +105,7 @@ def comparison(scope: Scope) -> Table:
 
 
 def narrowing(frame: pd.DataFrame) -> Table:
-    columns: Columns = PLACE | {
+    columns: Columns = USE_AND_PERIOD | {
         "Family": "family",
         "Width": lambda row: number(100 * row.width),
         "If independent": lambda row: number(100 * row.independent_width),
@@ -118,25 +115,23 @@ def narrowing(frame: pd.DataFrame) -> Table:
 
 
 def reference(scope: Scope) -> Iterator[Block]:
-    makers = {
-        "Beta shapes": _shapes,
-        "Parameters": _parameters,
-        "Predictive checks": _checks,
-        "Visits": _visits,
-        "Priors": _priors,
-    }
-    for heading, make in makers.items():
-        if scope.checked or make is not _checks:
-            yield Section(heading, [make(scope)], folded=True)
+    shapes = scope.shown.shapes()
+    if len(shapes):
+        yield Section("Beta shapes", [_shapes(shapes)], folded=True)
+    yield Section("Parameters", [_parameters(scope)], folded=True)
+    if scope.checked:
+        yield Section("Predictive checks", [_checks(scope)], folded=True)
+    yield Section("Visits", [_visits(scope)], folded=True)
+    yield Section("Priors", [_priors(scope)], folded=True)
 
 
-def _shapes(scope: Scope) -> Table:
-    columns: Columns = PLACE | {
+def _shapes(frame: pd.DataFrame) -> Table:
+    columns: Columns = USE_AND_PERIOD | {
         "a": lambda row: _interval(row.a, row.a_lower, row.a_upper),
         "b": lambda row: _interval(row.b, row.b_lower, row.b_upper),
         "Shape": "shape",
     }
-    return _table(scope.shown.shapes(), columns, "Cover follows Beta(a, b). Medians, with 95% intervals.")
+    return _table(frame, columns, "Cover follows Beta(a, b). Medians, with 95% intervals.")
 
 
 def _parameters(scope: Scope) -> Table:
@@ -144,8 +139,10 @@ def _parameters(scope: Scope) -> Table:
         values = row.median, row.lower, row.upper
         return INTERVAL.format(*cover_texts(*values)) if "cover" in row.parameter else _interval(*values)
 
-    frame = pd.concat([one.best.summary() for one in estimates(scope.shown).values() if one.fit])
-    columns: Columns = CASE | {
+    frame = pd.concat(
+        [estimate.best.summary() for estimate in estimates(scope.shown).values() if estimate.fit]
+    )
+    columns: Columns = USE_AND_FAMILY | {
         "Parameter": "parameter",
         "Period": "period",
         "Median (95% interval)": value,
@@ -162,7 +159,7 @@ def _checks(scope: Scope) -> Table:
         "Period": periods_text,
         "Seen": lambda row: statistic_texts(row)[0],
         "Simulated (95%)": lambda row: " to ".join(statistic_texts(row)[1:]),
-        "p": lambda row: f"{row.p_value:.3f}" + " suspect" * row.suspect,
+        "p": lambda row: f"{row.p_value:.3f} suspect" if row.suspect else f"{row.p_value:.3f}",
         "Sites": "sites",
     }
     caption = "Under each land use's best family. Classes count at their middles."
@@ -187,7 +184,7 @@ def priors(scope: Scope) -> pd.DataFrame:
 
 
 def _priors(scope: Scope) -> Table:
-    columns: Columns = PLACE | {"Parameter": "parameter", "Prior": "prior", "From": "source"}
+    columns: Columns = USE_AND_PERIOD | {"Parameter": "parameter", "Prior": "prior", "From": "source"}
     return _table(
         priors(scope), columns, "Cover is a proportion here. tau_ratio is tau_between / tau_within."
     )

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError, check_choice
+from floraljax.margins.protocol import Margin
 from floraljax.models.floral import simulate
-from floraljax.models.floral.likelihood import Parameters
-from floraljax.models.floral.margins import describe
+from floraljax.models.floral.likelihood import ModelParameters
 from floraljax.models.floral.reading import KINDS, Survey
 from floraljax.models.floral.reading.classes import SCALES
 from floraljax.studies.simulator import Truth
@@ -27,26 +27,33 @@ class Fieldwork:
         self.cell = cell
         self.design = simulate.checked_design(cell["family"], cell["sites"], cell["visits"])
         self.periods = tuple(simulate.period_names(len(self.design.groups)))
-        self.missing = simulate.checked_numbers("missing", cell.get("missing", 0), 1, 0, 1)[0]
-        self.limit = max(float(simulate.checked_numbers("limit", cell.get("limit", 0), 1, 0, 0.5)[0]), FLOOR)
+        self.missing = simulate.checked_numbers("missing", cell.get("missing", 0), 0, 1)[0]
+        self.limit = max(float(simulate.checked_numbers("limit", cell.get("limit", 0), 0, 0.5)[0]), FLOOR)
         self.edges = _edges(cell.get("classes", "none"))
 
     @cached_property
-    def stated_truth(self) -> Parameters:
+    def stated_truth(self) -> ModelParameters:
         cell, count = self.cell, len(self.periods)
         shapes = simulate.checked_shapes(
             count, cell.get("cover_mean"), cell.get("cover_mode"), cell["concentration"]
         )
-        taus: Any = simulate.checked_taus(self.design, cell["tau_within"], cell.get("tau_between"))
-        return Parameters(*shapes, *taus)
+        taus = simulate.checked_taus(self.design, cell["tau_within"], cell.get("tau_between"))
+        return ModelParameters(shapes, taus)
 
-    def draw(self, given: Parameters, random: np.random.Generator) -> Truth:
+    def draw(self, margin: Margin, truth: ModelParameters, rng: np.random.Generator) -> Truth:
         """One replicate. Its `data` are cover as (site, visit), with NaN where a visit is missed."""
         # A failure must not pass for a missed visit.
-        cover = np.nan_to_num(simulate.random_cover(self.design, random, given), nan=np.inf)
-        cover[random.random(cover.shape) < self.missing] = np.nan
-        taus = {"tau_within": given.tau_within, "tau_between": given.tau_between}
-        return self._truth(describe(given.a, given.b) | taus)._replace(data=cover)
+        cover = np.nan_to_num(simulate.random_cover(margin, self.design, truth, rng), nan=np.inf)
+        cover[rng.random(cover.shape) < self.missing] = np.nan
+        by_period = margin.describe(truth.margin)
+        by_period["tau_within"] = np.broadcast_to(truth.copula["tau_within"], len(self.periods))
+        values = {(name, ""): float(value) for name, value in truth.copula.items() if name != "tau_within"}
+        for name, row in by_period.items():
+            values |= {(name, period): float(value) for period, value in zip(self.periods, row, strict=True)}
+        distinct_taus = set(by_period["tau_within"][np.array(self.design.groups) > 1])
+        if len(distinct_taus) == 1:
+            values["tau_within", ""] = float(distinct_taus.pop())
+        return Truth(values, cover)
 
     def survey(self, cover: np.ndarray, names: Sequence[str]) -> Survey:
         """`cover` as it is recorded, with a land use for each replicate."""
@@ -71,26 +78,19 @@ class Fieldwork:
         return self.survey(np.full(shape, 0.5), ["simulated"])
 
     def _recorded(self, cover: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        found = np.stack([np.full(len(cover), KINDS.index("exact")), cover, cover], axis=1)
-        found[cover > CEILING] = KINDS.index("full"), 1, 1
-        if self.edges is not None:
-            place = np.searchsorted(self.edges[1:-1], cover, "right")
-            lower = np.maximum(self.edges[place], self.limit * (self.limit > FLOOR))
-            found = np.stack(
-                [np.full(len(cover), KINDS.index("class")), lower, self.edges[place + 1]], axis=1
-            )
-        if self.edges is None or self.limit > FLOOR:
-            found[cover < self.limit] = KINDS.index("zero"), 0, 0
-        found[np.isnan(cover)] = KINDS.index("missing"), 0, 1
-        return found[:, 0].astype(int), found[:, 1], found[:, 2]
-
-    def _truth(self, named: dict[str, Any]) -> Truth:
-        values = {("tau_between", ""): float(named["tau_between"])}
-        for name in named.keys() - {"tau_between"}:
-            values |= {(name, p): value for p, value in zip(self.periods, named[name].tolist(), strict=True)}
-        if len(shared := set(named["tau_within"][np.array(self.design.groups) > 1])) == 1:
-            values["tau_within", ""] = float(shared.pop())
-        return Truth(values)
+        """The kind of each visit, as an index into `KINDS`, and its lower and upper bounds."""
+        has_limit = self.limit > FLOOR
+        if self.edges is None:
+            visits = np.column_stack([np.full(len(cover), KINDS.index("exact")), cover, cover])
+            visits[cover > CEILING] = KINDS.index("full"), 1, 1
+        else:
+            index = np.searchsorted(self.edges[1:-1], cover, "right")
+            bounds = np.maximum(self.edges[index], self.limit if has_limit else 0), self.edges[index + 1]
+            visits = np.column_stack([np.full(len(cover), KINDS.index("class")), *bounds])
+        if self.edges is None or has_limit:
+            visits[cover < self.limit] = KINDS.index("zero"), 0, 0
+        visits[np.isnan(cover)] = KINDS.index("missing"), 0, 1
+        return visits[:, 0].astype(int), visits[:, 1], visits[:, 2]
 
 
 def _edges(classes: str | list[float]) -> np.ndarray | None:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.floral.from_priors import from_priors
-from floraljax.models.floral.likelihood import Parameters
+from floraljax.margins.beta import BetaByMean
+from floraljax.margins.protocol import Margin
+from floraljax.models.floral.likelihood import ModelParameters
+from floraljax.models.floral.pointwise import model_of
 from floraljax.models.floral.problem import FloralCover, floral_cover
 from floraljax.models.floral.reading import SheetOptions
 from floraljax.models.floral.settings import Settings
@@ -84,7 +86,7 @@ class FloralSimulator(Simulator):
 
     def simulate(self, replicate: int) -> Truth:
         """The truth's `data` are cover as (site, visit)."""
-        return self.fieldwork.draw(self._parameters(replicate), self.rng(replicate, "cover"))
+        return self.fieldwork.draw(*self._parameters(replicate), self.rng(replicate, "cover"))
 
     def check(self) -> FloralCover:
         self._parameters(1)
@@ -101,7 +103,7 @@ class FloralSimulator(Simulator):
         """Replicates share a problem, as its land uses, since that is far quicker than a problem each."""
         truths = {number: self.simulate(number) for number in numbers}
         for settings, fits in _by_settings(self.fits, self.fieldwork):
-            yield from self._together(list(truths.items()), settings, fits)
+            yield from self._as_one_problem(list(truths.items()), settings, fits)
 
     @classmethod
     def read(cls, data: Any, fit: Any, base: Path) -> FloralCover:
@@ -113,11 +115,10 @@ class FloralSimulator(Simulator):
         fit = keys.table("fit", fit, ["family", *OWN_SURVEY_KEYS])
         for key, value in fit.items():
             where = f"{key} under [fit]"
-            fit[key] = (
-                keys.levels(where, _NAME, value)
-                if key == "family"
-                else OWN_SURVEY_KEYS[key].checked(where, value)
-            )
+            if key == "family":
+                fit[key] = keys.levels(where, _NAME, value)
+            else:
+                fit[key] = OWN_SURVEY_KEYS[key].checked(where, value)
         files = ["table", "experts"]
         if isinstance(data.get("classes"), str) and Path(data["classes"]).suffix:
             files.append("classes")
@@ -127,7 +128,7 @@ class FloralSimulator(Simulator):
     def cost_of(cls, problem: FloralCover) -> float:
         return max(1, len(problem.survey.visits) / len(problem.land_uses) / USUAL_VISITS)
 
-    def _together(
+    def _as_one_problem(
         self, truths: Sequence[tuple[int, Truth]], settings: Settings, fits: Sequence[int]
     ) -> Iterator[Replicate | Refused]:
         """All at once, or failing that in halves, so that a refusal hits only the fit at fault."""
@@ -135,31 +136,35 @@ class FloralSimulator(Simulator):
         cover = np.array([truth.data for _, truth in truths])
         names = [f"replicate {number}" for number, _ in truths]
         try:
-            problem = _complete(FloralCover(self.fieldwork.survey(cover, names), settings))
+            problem = _with_every_period(FloralCover(self.fieldwork.survey(cover, names), settings))
         except InputError as error:
             if len(truths) > 1:
                 for half in truths[: len(truths) // 2], truths[len(truths) // 2 :]:
-                    yield from self._together(half, settings, fits)
+                    yield from self._as_one_problem(half, settings, fits)
             elif len(fits) > 1:
                 for family, fit in zip(settings.families, fits, strict=True):
-                    yield from self._together(truths, replace(settings, families=(family,)), [fit])
+                    yield from self._as_one_problem(truths, replace(settings, families=(family,)), [fit])
             else:
                 yield Refused(trials[0], str(error))
         else:
             yield Replicate(problem, trials, {"cell": keys.shown(self.truth)})
 
-    def _parameters(self, replicate: int) -> Parameters:
+    def _parameters(self, replicate: int) -> tuple[Margin, ModelParameters]:
+        """A recovery study states a Beta margin. A calibration study draws from the priors of its fits."""
         if self.kind == "recovery":
-            return self.fieldwork.stated_truth
-        return from_priors(self._prior_problem, self.rng(replicate, "truth"))
+            return BetaByMean(), self.fieldwork.stated_truth
+        (case,) = self._prior_problem.cases
+        model, table = model_of(case), self._prior_problem.table(case)
+        return model.margin, model.draw_from_prior(table, self.rng(replicate, "truth"))
 
     @cached_property
     def _prior_problem(self) -> FloralCover:
         settings = _by_settings(self.fits, self.fieldwork)[0][0]
         settings = replace(settings, families=(self.truth["family"],), prior_only=True)
         problem = FloralCover(self.fieldwork.full_survey(), settings)
-        margins = problem.coordinates(problem.cases[0])[: 2 * len(self.fieldwork.periods)]
-        if settings.margin == "mean" and any(one.source == "default" for one in margins):
+        margin = {row.name for row in model_of(problem.cases[0]).margin.parameters}
+        defaults = {row.name for row in problem.coordinates(problem.cases[0]) if row.source == "default"}
+        if margin & defaults and not settings.by_mode:
             raise InputError(
                 "The default priors are too wide to simulate surveys from. Under [priors], state your own, "
                 'such as cover_mean = "logit_normal(-2.5, 0.7)" and concentration = "log_normal(3.5, 0.5)".'
@@ -174,17 +179,17 @@ def _by_settings(
     groups: dict[str, list[int]] = {}
     for number, fit in fits.items():
         groups.setdefault(keys.shown(fit | {"family": None}), []).append(number)
-    found = []
+    by_settings = []
     for numbers in groups.values():
         first = fits[numbers[0]]
-        given = {key: first[key] for key in MODEL_KEYS if key in first}
+        options = {key: first[key] for key in MODEL_KEYS if key in first}
         limits = {"limit": fieldwork.limit if first.get("known_limit", True) else None, "ceiling": CEILING}
         families = [fits[number]["family"] for number in numbers]
-        found.append((Settings.checked(families, priors_of(first), **given, **limits), numbers))
-    return found
+        by_settings.append((Settings.checked(families, priors_of(first), **options, **limits), numbers))
+    return by_settings
 
 
-def _complete(problem: FloralCover) -> FloralCover:
+def _with_every_period(problem: FloralCover) -> FloralCover:
     for use in problem.land_uses.values():
         if absent := [period for period in problem.survey.periods if period not in use.periods]:
             raise InputError(f"Every visit in period {absent[0]!r} is zero or missing.")

@@ -1,0 +1,92 @@
+"""The nested copula of an Archimedean generator, as a `Copula`."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from floraljax.copulas.archimedean import near_independence, sampling
+from floraljax.copulas.archimedean.corners import Corners, log_copula, shared_corners
+from floraljax.copulas.archimedean.family import Family
+from floraljax.copulas.archimedean.nested import Nest, period_sums
+from floraljax.copulas.grid import compact_corners, corners
+from floraljax.copulas.protocol import Copula, Values, Visits, interior
+from floraljax.special.arithmetic import xp
+from floraljax.special.logspace import LOG_ZERO, Tails, log_difference, materialize, rows
+
+
+class CornerLayout(NamedTuple):
+    """What the packed points are. They hold the near corners, and then the far ones in further rows."""
+
+    present: Any  # (visits, periods, sites): whether there is a near corner
+    exact: Any  # (visits, periods, sites)
+    order: Any  # (periods, sites): the number of exact visits, which is the order of the derivative
+    intervals: Any  # (intervals, far rows, periods, sites): marks each of a site's two-corner intervals
+
+
+@dataclass(frozen=True)
+class ArchimedeanCopula(Copula):
+    generator: Family
+
+    kind = "nested Archimedean copula"
+    max_intervals = 8
+    noise_per_visit = sampling.NOISE
+
+    @property
+    def title(self) -> str:
+        name = self.generator.title or type(self.generator).__name__
+        return f"survival {name}" if self.generator.survival else name
+
+    @property
+    def max_tau(self) -> float:
+        return self.generator.max_tau
+
+    @property
+    def packing(self) -> Hashable:
+        return ArchimedeanCopula, self.generator.survival
+
+    def intervals(self, visits: Visits) -> Any:
+        """Those with two corners. One that reaches the copula's u = 0 costs no more than an exact visit."""
+        return interior(corners(visits, self.generator.survival)[1])
+
+    def cost(self, intervals: np.ndarray) -> np.ndarray:
+        return 2**intervals
+
+    def needs_chunks(self, layout: CornerLayout) -> bool:
+        return layout.intervals.size > 0
+
+    def pack(self, visits: Visits, intervals: int) -> tuple[Any, CornerLayout]:
+        near, far, exact = compact_corners(visits, intervals, self.generator.survival)
+        has_far = interior(far)
+        # A site's intervals are numbered from 1, period after period.
+        number = has_far.sum(0).cumsum(0) - has_far.sum(0) + has_far.cumsum(0)
+        marks = has_far & (number == np.arange(1, intervals + 1)[:, None, None, None])
+        layout = CornerLayout(interior(near), exact, exact.sum(0).astype(near.dtype), marks)
+        return xp.concatenate([near, far]), layout
+
+    def pack_shared(self, visits: Visits, max_visits: int) -> tuple[np.ndarray, Corners] | None:
+        return shared_corners(*corners(visits, self.generator.survival), visits.exact, max_visits)
+
+    def prepare(self, values: Values, groups: tuple[int, ...], max_visits: int) -> Nest:
+        return Nest.of(self.generator, groups, values["tau_within"], values["tau_between"], max_visits)
+
+    def log_probability(self, prepared: Nest, u: Tails, layout: CornerLayout) -> tuple[Any, Any]:
+        """By the chain rule in t, each period's sum of phi(u): an exact visit brings a factor |phi'(u)|."""
+        visits = len(layout.present)
+        log_phi, log_slope = map(materialize, prepared.phi(u))
+        near, far = log_phi[:visits], log_phi[visits:]
+        log_t = period_sums(near, layout.present)
+        log_slopes = sum(rows(jnp.where(layout.exact, log_slope[:visits], 0)))
+        if not len(layout.intervals):
+            return log_slopes, log_copula(prepared, log_t, layout.order)
+        log_width = log_difference(far, jnp.where(layout.present, near, LOG_ZERO)[: len(far)])
+        log_width = jnp.where(layout.intervals, log_width, 0).sum((1, 2))
+        in_period = layout.intervals.any(1)
+        return log_slopes, near_independence.log_probability(
+            prepared, log_t, layout.order, in_period, log_width
+        )
+
+    def sample(self, values: Values, groups: tuple[int, ...], noise: Any) -> Tails:
+        return sampling.draw(self.generator, groups, noise, values["tau_within"], values["tau_between"])

@@ -1,0 +1,33 @@
+"""Visits as corners of a copula's distribution function.
+
+A visit's near corner is its exact value, or the end of its interval that is nearer to u = 1. Only an interval
+whose other end is above u = 0 also has a far corner. A `reflected` (survival) copula swaps the two ends.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from floraljax.copulas.protocol import Visits, interior
+from floraljax.special.arithmetic import xp
+
+
+def corners(visits: Visits, reflected: bool = False) -> tuple[Any, Any]:
+    """The near and the far corners. A corner that is 0 or 1 adds nothing."""
+    near, far = (visits.lower, visits.upper) if reflected else (visits.upper, visits.lower)
+    return near, xp.where(visits.exact, 0, far)
+
+
+def compact_corners(visits: Visits, intervals: int, reflected: bool = False) -> tuple[Any, Any, Any]:
+    """The `corners` and which visits are exact, with no more rows of far corners than are needed.
+
+    Each period's two-corner intervals are moved to the front, unless the visits are traced.
+    """
+    near, far = corners(visits, reflected)
+    if not intervals:
+        return near, far[:0], visits.exact
+    if not isinstance(far, np.ndarray):
+        return near, far, visits.exact
+    order = np.argsort(~interior(far), axis=0, kind="stable")
+    near, far, exact = (np.take_along_axis(values, order, axis=0) for values in (near, far, visits.exact))
+    return near, far[: interior(far).sum(0).max()], exact

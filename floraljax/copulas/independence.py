@@ -1,0 +1,55 @@
+"""Independent visits: a site's probability is the product of its intervals' probabilities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from floraljax.copulas.grid import compact_corners, corners
+from floraljax.copulas.protocol import Copula, Values, Visits, interior
+from floraljax.priors import Parameter
+from floraljax.special.arithmetic import decay, xp
+from floraljax.special.logspace import LOG_HALF, LOG_ZERO, Tails, log_difference, materialize
+
+
+@dataclass(frozen=True)
+class IndependenceCopula(Copula):
+    title = "independence"
+    has_taus = False
+    max_tau = 0.0
+
+    def parameters(self, groups: tuple[int, ...]) -> list[Parameter]:
+        return []
+
+    def allows(self, values: Values) -> bool:
+        return True
+
+    def intervals(self, visits: Visits) -> Any:
+        return interior(corners(visits)[1])
+
+    def pack(self, visits: Visits, intervals: int) -> tuple[Any, Any]:
+        """The layout marks the intervals' upper ends and lower ends. Exact visits need no probability."""
+        upper, lower, exact = compact_corners(visits, intervals)
+        has_upper = interior(upper) & ~exact
+        if isinstance(upper, np.ndarray) and not intervals and not has_upper.any():
+            upper, has_upper = upper[:0], has_upper[:0]
+        return xp.concatenate([upper, lower]), (has_upper, interior(lower))
+
+    def log_probability(self, prepared: Any, u: Tails, layout: Any) -> tuple[Any, Any]:
+        """Each interval's probability is a difference in the smaller tail, which keeps its digits."""
+        has_upper, has_lower = layout
+        visits, pairs, u = len(has_upper), len(has_lower), materialize(u)
+        top = Tails(
+            jnp.where(has_upper, u.lower[:visits], 0), jnp.where(has_upper, u.upper[:visits], LOG_ZERO)
+        )
+        bottom = Tails(u.lower[visits:], u.upper[visits:])
+        is_low = bottom.lower < LOG_HALF
+        log_mass = log_difference(
+            jnp.where(is_low, top.lower[:pairs], bottom.upper),
+            jnp.where(is_low, bottom.lower, top.upper[:pairs]),
+        )
+        return top.lower.sum(0) + jnp.where(has_lower, log_mass - top.lower[:pairs], 0).sum(0), 0
+
+    def sample(self, values: Values, groups: tuple[int, ...], noise: Any) -> Tails:
+        return decay(xp.log(noise[0]))
