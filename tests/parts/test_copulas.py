@@ -48,7 +48,7 @@ def log_probability(copula, sites):
         return copula.log_probability(copula.prepare(values, GROUPS, 3), u, layout)
 
     by_period, joint = evaluate(values_of(copula))
-    return np.broadcast_to(by_period, (2, len(sites))).sum(0) + joint
+    return np.broadcast_to(by_period, (2, len(sites))).sum(0) + np.asarray(joint)
 
 
 @pytest.mark.parametrize("family", NAMES)
@@ -74,4 +74,4 @@ def test_probabilities_are_those_of_its_samples_and_narrow_boxes_give_its_densit
     assert of_narrow - 3 * np.log(2 * half) == pytest.approx(of_exact, abs=1e-5)
     values = values_of(copula)
     public = copulas.logpdf(family, point, GROUPS, values["tau_within"], values["tau_between"])
-    assert public == pytest.approx(of_exact, abs=1e-9)
+    assert float(public) == pytest.approx(of_exact, abs=1e-9)

@@ -38,7 +38,7 @@ def period_columns(use: LandUse) -> list[slice]:
 
 
 def observed(use: LandUse, rng: Generator, max_sites: int) -> np.ndarray:
-    """The midpoints of a random sample of sites, as (sites, visits), with NaN for a visit that was not made."""
+    """The midpoints of a random sample of sites, as (sites, visits), with NaN for a visit not made."""
     middles = use.midpoints[rng.permutation(len(use.sites))[:max_sites]]
     return np.concatenate([np.sort(middles[:, p])[:, :size] for p, size in enumerate(use.groups)], axis=1)
 
