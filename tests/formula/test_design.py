@@ -7,7 +7,8 @@ import pytest
 from scipy.interpolate import BSpline, CubicSpline
 
 from floraljax.errors import InputError
-from floraljax.regression.formula import Encoder, Factor, Frame, natural_order, parse
+from floraljax.regression.formula import Encoder, ModelFrame, parse
+from floraljax.tables import Factor, natural_order
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -23,12 +24,12 @@ TABLE = pd.DataFrame(
 
 def frame(table):
     text = {name: Factor.of(table[name].to_numpy(object)) for name in table.select_dtypes(exclude="number")}
-    return Frame(len(table), {name: table[name].to_numpy() for name in table} | text)
+    return ModelFrame(len(table), {name: table[name].to_numpy() for name in table} | text)
 
 
 def design(text, table=TABLE, encoder=None):
     columns = (encoder or Encoder()).columns(parse(text).fixed, [frame(table)])
-    return pd.DataFrame(columns.sides[0].T, columns=columns.names)
+    return pd.DataFrame(columns.by_frame[0].T, columns=columns.names)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +88,9 @@ def test_new_data_get_the_fitted_scale(term):
 
 
 def test_a_term_across_frames_is_an_outer_product():
-    traits = Frame(3, {"mass": np.array([1.0, 2, 5])})
+    traits = ModelFrame(3, {"mass": np.array([1.0, 2, 5])})
     columns = Encoder().columns(parse("0 + mass:b").fixed, [frame(TABLE), traits])
-    crossed = np.einsum("ki,ks->kis", *columns.sides)
+    crossed = np.einsum("ki,ks->kis", *columns.by_frame)
     np.testing.assert_allclose(crossed[1], np.outer(TABLE.b == "wet", [1, 2, 5]))
     with pytest.raises(InputError, match="mixes columns"):
         Encoder().columns(parse("I(mass + x)").fixed, [frame(TABLE), traits])

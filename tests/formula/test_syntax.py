@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floraljax.errors import InputError
-from floraljax.regression.formula import Encoder, Factor, Frame, parse
+from floraljax.regression.formula import Encoder, ModelFrame, parse
+from floraljax.tables import Factor
 
 
 def spelled(terms):
@@ -107,7 +108,7 @@ def test_what_we_lack_is_named(text, message):
         parse(text)
 
 
-FRAME = Frame(
+FRAME = ModelFrame(
     12,
     {"x": np.linspace(0.5, 3, 12), "z": np.cos(np.arange(12)), "g": Factor.of(np.array(list("abc") * 4))},
 )
@@ -121,8 +122,8 @@ def build(text):
     encoder.offset(formula.offsets, [FRAME])
     for terms in [formula.fixed, *(group.terms for group in formula.groups)]:
         columns = encoder.columns(terms, [FRAME])
-        assert columns.sides[0].shape == (len(columns.names), FRAME.size)
-        assert np.isfinite(columns.sides[0]).all()
+        assert columns.by_frame[0].shape == (len(columns.names), FRAME.size)
+        assert np.isfinite(columns.by_frame[0]).all()
     return formula
 
 

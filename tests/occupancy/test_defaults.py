@@ -77,7 +77,7 @@ def test_a_stored_problem_keeps_the_priors_that_were_in_force(other_defaults):
     tables, settings = before.store()
     other_defaults()
     restored = Occupancy.restore(tables, json.loads(json.dumps(settings)))
-    assert restored.parameters.priors == before.parameters.priors
+    assert restored.parameters.rows == before.parameters.rows
     after = problem(**options)
     assert after.parameters.stated["Omega"] == "beta(2, 2)"
     assert Occupancy.restore(*after.store()).parameters.stated == after.parameters.stated
@@ -145,7 +145,7 @@ def test_sound_surveys_seldom_fail_a_check():
 )
 def test_the_priors_of_brms(name, prior, reference):
     found = problem(priors={name: prior})
-    chosen = found.parameters.priors[{"Intercept": 0, "sd": 2, "Omega_Intercept": -1}[name]]
+    chosen = found.parameters.rows[{"Intercept": 0, "sd": 2, "Omega_Intercept": -1}[name]].prior
     shares = np.array([0.1, 0.5, 0.9])
     np.testing.assert_allclose(chosen.quantile(shares), reference.ppf(shares), atol=1e-9)
-    assert np.isfinite(found.cases[0].data.centre).all()
+    assert np.isfinite(found.cases[0].data.regression.centre).all()

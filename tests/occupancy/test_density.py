@@ -11,10 +11,10 @@ from scipy import special, stats
 
 import floraljax as fj
 from floraljax.models.occupancy import likelihood
-from floraljax.models.occupancy.answers import checks, community
-from floraljax.models.occupancy.answers.posterior import Posterior
-from floraljax.models.occupancy.parameters import Covariance, reported
+from floraljax.models.occupancy.answers import community
+from floraljax.models.occupancy.answers.posterior import CommunityDraws
 from floraljax.models.occupancy.problem import Occupancy
+from floraljax.regression.priors import reported
 from tests.occupancy.enumeration import SIGHTINGS, SITES, VISITS, enumerate_community, histories
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -96,11 +96,12 @@ class Tiny:
 
     def _evaluate(self, position):
         model, data = self.case.model, self.case.data
-        state = model.unfold(position, data)
-        named = reported(state.community, model.fixed, model.covariances, data.bases)
-        named |= dict(zip(["Omega", "B"], state.community.rest, strict=False))
-        effects = {one.group: u for one, u in zip(model.covariances, state.values[1:], strict=True)}
-        chances = model.chances(state, data) if model.augmented else None
+        fixed, covariances = model.regression.fixed, model.regression.covariances
+        state = model.regression.coefficients(position, data.regression)
+        named = reported(state.parameters, fixed, covariances, data.regression.bases)
+        named |= {name: state.parameters[name] for name in ("Omega", "B") if model.augmented}
+        effects = {one.group: u for one, u in zip(covariances, state.blocks[1:], strict=True)}
+        chances = model.presence_probabilities(state, data) if model.augmented else None
         return model.log_density(position, data), (named, effects), chances
 
     def at(self, position):
@@ -125,7 +126,7 @@ class Tiny:
         total += stats.cauchy.logpdf(centred["Intercept"], 0, 2) + stats.uniform.logpdf(
             centred["occ_Intercept"], -4, 7
         )
-        for one in self.case.model.covariances:
+        for one in self.case.model.regression.covariances:
             sds, correlation = np.array([named[name] for name in one.sd_names]), np.eye(len(one.names))
             for name, (i, j) in zip(one.cor_names, one.pairs, strict=True):
                 correlation[i, j] = correlation[j, i] = named[name]
@@ -170,12 +171,12 @@ def test_conditional_probabilities_equal_enumeration(tiny):
         np.testing.assert_allclose(chances, [exact.present, exact.surveyed], rtol=1e-10)
     draws = {name: np.full((1, 1), value) for name, value in named.items()}
     draws |= {f"r_{group}": values[None, None] for group, values in effects.items()}
-    posterior = Posterior.of(tiny.problem, draws | {"present": np.ones((1, 1, tiny.y.shape[1]), bool)})
+    posterior = CommunityDraws.of(tiny.problem, draws | {"present": np.ones((1, 1, tiny.y.shape[1]), bool)})
     np.testing.assert_allclose(
-        community.sweep(posterior, 0)["occupied"], exact.occupied[:, : tiny.known], rtol=1e-10
+        community.derived_quantities(posterior, 0)["occupied"], exact.occupied[:, : tiny.known], rtol=1e-10
     )
     all_present = tiny.enumerated(named | {"Omega": 1}, effects)
-    by_site = np.concatenate(list(checks.log_likelihood(posterior, "site")), axis=1)
+    by_site = np.concatenate(list(posterior.log_likelihood("site")), axis=1)
     assert by_site.sum() == pytest.approx(np.log(all_present.likelihood), rel=1e-10)
 
 
@@ -194,8 +195,8 @@ def test_merged_and_ragged_sites_keep_the_likelihood(detection):
     case = fj.occupancy(sightings[["site", "visit", "species"]], visits=visits, detection=detection).cases[0]
     assert case.data.survey.sites.tolist() == [4, 1]
     for position in np.random.default_rng(0).normal(size=(3, case.model.dim)):
-        state = jax.jit(case.model.unfold)(position, case.data)
-        *b, a = np.ravel(state.values[0])
+        state = jax.jit(case.model.regression.coefficients)(position, case.data.regression)
+        *b, a = np.ravel(state.blocks[0])
         eta = np.polyval(b[::-1], visits.wind.to_numpy())[:, None]
         exact = enumerate_community(
             histories(sightings, visits, ["jay"]), visits.site, np.full((5, 1), a), eta, 1, 1
@@ -233,11 +234,11 @@ def test_a_few_slots_give_the_whole_pool_given_that_they_suffice(pool):
     )
     case = Occupancy(whole.survey, whole.formulas, {}, pool, slots=8, augmented=True).cases[0]
     density = jax.jit(jax.vmap(partial(case.model.log_density, data=case.data)))
-    unfold, gaps, unseen = jax.jit(case.model.unfold), [], np.arange(7)
+    unfold, gaps, unseen = jax.jit(case.model.regression.coefficients), [], np.arange(7)
     for start in np.random.default_rng(2).normal(size=(3, 3)):
         positions = np.column_stack([np.tile(start, (2001, 1)), np.linspace(-100, 100, 2001)])
-        state = unfold(positions[0], case.data)
-        (eta, a), omega = np.ravel(state.values[0]), float(state.community.rest[0])
+        state = unfold(positions[0], case.data.regression)
+        (eta, a), omega = np.ravel(state.blocks[0]), float(state.parameters["Omega"])
         y = histories(SIGHTINGS, VISITS, ["jay", "owl", ""])
         jay, owl, f = (
             enumerate_community(y[:, [s]], SITE, np.full((3, 1), a), eta, 1, 1).likelihood for s in range(3)
@@ -246,17 +247,6 @@ def test_a_few_slots_give_the_whole_pool_given_that_they_suffice(pool):
         prior = stats.norm.logpdf([eta, a], 0, 2.5).sum() + np.log(omega * (1 - omega))
         gaps.append(special.logsumexp(density(positions)) - np.log(omega**2 * jay * owl * ways.sum()) - prior)
     np.testing.assert_allclose(gaps, gaps[0], atol=1e-8, rtol=0)
-
-
-def test_partial_correlations_give_lkj_margins():
-    """Under LKJ(shape) in d dimensions, every correlation is Beta(shape - 1 + d / 2) on (-1, 1)."""
-    one, random = Covariance("species", tuple("abcde"), (0, 0, 1, 0, 0)), np.random.default_rng(0)
-    partials = np.transpose([prior.quantile(random.random(3000)) for prior in one.vine_priors(1.5)])
-    factors = np.array([one.factor(np.ones(5), row) for row in partials])
-    correlations = factors @ factors.swapaxes(1, 2)
-    np.testing.assert_allclose(correlations[:, 2], np.tile(np.eye(5)[2], (3000, 1)), atol=1e-12)
-    for i, j in one.pairs:
-        assert stats.kstest((correlations[:, i, j] + 1) / 2, stats.beta(2.5, 2.5).cdf).pvalue > 0.005
 
 
 def test_default_priors_do_not_depend_on_units_or_origin():
@@ -276,3 +266,24 @@ def test_default_priors_do_not_depend_on_units_or_origin():
         VISITS.assign(wind=3.6 * VISITS.wind, hours=60 * VISITS.hours),
     )
     np.testing.assert_allclose(density(*other), density(SITES, VISITS), atol=1e-6)
+
+
+def test_a_prior_that_reaches_past_its_range_is_cut_there():
+    priors = {"sd": "normal(1, 1)", "Omega": "normal(0.8, 0.5)"}
+    problem = fj.occupancy(SIGHTINGS, visits=VISITS, augment=2, priors=priors)
+    assert problem.parameters.stated["Omega"] == "normal(0.8, 0.5), cut to between 0 and 1"
+    model, data = problem.cases[0].model, problem.cases[0].data
+
+    @jax.jit
+    @jax.vmap
+    def evaluate(position):
+        parameters = model.regression.coefficients(position, data.regression).parameters
+        return parameters, jax.value_and_grad(model.log_density)(position, data)
+
+    parameters, density = evaluate(6 * np.random.default_rng(0).normal(size=(200, model.dim)))
+    assert all(np.isfinite(values).all() for values in density)
+    assert (
+        parameters["sd(species)"].min() > 0 and 0 < parameters["Omega"].min() < parameters["Omega"].max() < 1
+    )
+    with pytest.raises(fj.InputError, match="outside the range of Omega"):
+        fj.occupancy(SIGHTINGS, visits=VISITS, priors={"Omega": "uniform(2, 3)"})

@@ -203,9 +203,10 @@ def test_predictive_checks_pass_on_the_model_and_fail_on_other_data(fit):
     other = type(fit)(replace(fit.problem, survey=always), fit.cases, fit.outcomes, fit.settings)
     assert not other.predictive_checks().set_index("statistic").fits["pairs detected on every visit"]
     assert (fit.failed_checks, other.notes[0]) == ([], other.failed_checks[0])
+    assert other.predictive_checks().set_index("statistic").p_value["pairs detected on every visit"] < 0.005
     by_pair, by_site = np.std(np.repeat([1, 1 / 3, 1], [2, 3, 3])), np.std(np.repeat([1, 4 / 6], [2, 6]))
-    counted = checks.measure(np.array([[2, 0, 0], [1, 3, 0]]), np.array([2, 3]))
-    np.testing.assert_allclose(counted, [2, 1, 3, 1, 2, 6, 0.5, 0.5, by_pair, by_site])
+    counted = checks.survey_statistics(np.array([[2, 0, 0], [1, 3, 0]]), np.array([2, 3]))
+    np.testing.assert_allclose(list(counted.values()), [2, 1, 3, 1, 2, 6, 0.5, 0.5, by_pair, by_site])
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")

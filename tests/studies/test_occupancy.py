@@ -5,8 +5,8 @@ import pytest
 
 import floraljax as fj
 from floraljax.contracts import Outcome
-from floraljax.models.occupancy import study as occupancy
-from floraljax.models.occupancy.parameters import reported, take_apart
+from floraljax.models.occupancy.fit import OccupancyFit
+from floraljax.regression.priors import reported
 from floraljax.studies import Study, calibration
 from tests.studies import small
 
@@ -17,19 +17,19 @@ def test_priors_get_back_the_values_that_they_apply_to():
     formulas = {"occupancy": "~ x + (x |g| species)", "detection": "~ (1 |g| species)"}
     problem = fj.simulate_occupancy(6, 12, 2, **formulas).problem(0)
     parameters, random = problem.parameters, np.random.default_rng(1)
-    vectors = np.array([prior.quantile(random.random(5)) for prior in parameters.priors])
-    parts = (take_apart(vector, len(parameters.fixed), parameters.covariances) for vector in vectors.T)
+    vectors = np.array([row.prior.quantile(random.random(5)) for row in parameters.rows])
+    parts = map(parameters.table.transform.named, vectors.T)
     named = [reported(one, parameters.fixed, parameters.covariances, parameters.bases) for one in parts]
     outcome = Outcome({name: np.array([[one[name] for one in named]]) for name in named[0]}, {}, {}, 0, True)
-    found = occupancy.prior_draws(fj.Fit(problem, [], [outcome], {}))
+    found = OccupancyFit(problem, [], [outcome], {}).prior_draws()
     np.testing.assert_allclose([draws for _, draws in found], vectors, rtol=1e-7)
 
 
 def test_a_replicate_is_the_same_in_any_shard():
     truth = {"missing": 0.3, "parameters": {"Intercept": [-1, 1]}}
     study = Study(kind="recovery", model="occupancy", replicates=3, truth=truth)
-    first, second = (one.problem.survey for one in occupancy.simulate(study, 2, range(1, 3)))
-    (alone,) = occupancy.simulate(study, 2, range(2, 3))
+    first, second = (one.problem.survey for one in study.simulator(2).replicates(range(1, 3)))
+    (alone,) = study.simulator(2).replicates(range(2, 3))
     np.testing.assert_array_equal(alone.problem.survey.detections, second.detections)
     assert not np.array_equal(first.detections, second.detections)
     assert 120 < len(second.trials) < 160

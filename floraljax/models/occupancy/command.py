@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 # These tables are each made by the method of the fit that has its name.
 TABLES: tuple[str, ...] = ("summary", "species_effects", "site_occupancy", "site_richness", "accumulation")
 TABLES += ("predictive_checks", "loo", "priors")
-OTHERS = ("diagnosis", "group_effects", "predicted_species", "predicted_community")
-FILES = (*(f"{name}.csv" for name in (*TABLES, *OTHERS)), "fit.nc", "notes.txt", "report.html")
+OTHER_TABLES = ("diagnosis", "group_effects", "predicted_species", "predicted_community")
+FILES = (*(f"{name}.csv" for name in (*TABLES, *OTHER_TABLES)), "fit.nc", "notes.txt", "report.html")
 INPUTS = ("detections", "sites", "visits", "traits", "predict")
 DEMO_FORMULAS: dict[str, Any] = {
     "occupancy": "~ forest + (1 + forest | species)",
@@ -32,14 +32,14 @@ DEMO_TRUTH = {"occ_Intercept": -1.8, "occ_forest": 0.8, "wind": -0.5, "sd(occ_In
 _FILE = click.Path(path_type=Path)
 
 
-def _whole_or_text(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+def _integer_or_text(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
     return int(text) if text is not None and text.isdecimal() and len(text) < 19 else text
 
 
-def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    if not all("=" in text for text in given):
+def _columns(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
         raise click.BadParameter("write it as ROLE=HEADER, such as 'site=Transect'.")
-    return {role.strip(): header for role, _, header in (text.partition("=") for text in given)}
+    return {role.strip(): header for role, _, header in (text.partition("=") for text in texts)}
 
 
 @click.command(short_help="Estimate occupancy, and how many species were never seen.")
@@ -48,7 +48,7 @@ def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -
 @click.option(
     "--visits",
     metavar="PATH|N",
-    callback=_whole_or_text,
+    callback=_integer_or_text,
     help="Table of the visits made and their covariates, or the number of visits to every site.",
 )
 @click.option("--traits", type=_FILE, help="Table of species and their traits. Needs --augment 0.")
@@ -63,7 +63,7 @@ def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -
     "--augment",
     default="auto",
     metavar="N|auto",
-    callback=_whole_or_text,
+    callback=_integer_or_text,
     help="Number of pseudo-species. The default, auto, takes as many as the data need; 0 takes none.",
 )
 @click.option(
@@ -95,40 +95,40 @@ def _columns(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -
 @common.prior_option
 @common.sampling_options
 @common.output_options
-def occupancy(**given: Any) -> None:
+def occupancy(**options: Any) -> None:
     """Fit a community occupancy model, with pseudo-species for those that were never seen.
 
     DETECTIONS is a CSV, TSV, xlsx or Parquet table with the columns site, visit, species and detected; or
     sightings only, with --visits; or site, species, detections and visits; or a table of species by site.
     """
-    name = f"{given['detections'].stem}-occupancy"
-    destination = Destination(given["out"], name, given["overwrite"], FILES)
-    destination.check(given[role] for role in INPUTS if isinstance(given[role], str | Path))
+    name = f"{options['detections'].stem}-occupancy"
+    destination = Destination(options["out"], name, options["overwrite"], FILES)
+    destination.check(options[role] for role in INPUTS if isinstance(options[role], str | Path))
     from floraljax.models.occupancy.answers.prediction import read_new
     from floraljax.models.occupancy.problem import occupancy as read
 
     names = ["sites", "visits", "traits", "occupancy", "detection", "augment", "present", "columns", "priors"]
     names += ["identical_species", "wide", "ignore", "one_season", "encoding"]
-    problem = read(given["detections"], **{name: given[name] for name in names})
-    if given["predict"] is not None:  # A fault in the new sites shows now, and not after the fit.
-        read_new(problem, given["predict"], "occupancy", given["encoding"])
-    _run(problem, destination, given, given["predict"])
+    problem = read(options["detections"], **{name: options[name] for name in names})
+    if options["predict"] is not None:  # A fault in the new sites shows now, and not after the fit.
+        read_new(problem, options["predict"], "occupancy", options["encoding"])
+    _run(problem, destination, options, options["predict"])
 
 
-def run_demo(given: dict[str, Any]) -> None:
+def run_demo(options: dict[str, Any]) -> None:
     """Simulate a community, and analyse it as the command would."""
-    destination = Destination(given["out"], "floraljax-occupancy-demo", given["overwrite"], FILES)
+    destination = Destination(options["out"], "floraljax-occupancy-demo", options["overwrite"], FILES)
     destination.check()
     from floraljax.models.occupancy.simulate import simulate_occupancy
 
     survey = simulate_occupancy(40, 60, 3, truth=DEMO_TRUTH, seed=1, **DEMO_FORMULAS)
-    problem = survey.problem(priors=given["priors"])
+    problem = survey.problem(priors=options["priors"])
     problem = replace(problem, survey=problem.survey.noting("This survey is simulated."))
     click.echo(
         f"This survey is simulated. The region has {survey.truth['richness']} species, "
         f"of which {survey.truth['richness_surveyed']} occupy a surveyed site.\n"
     )
-    _run(problem, destination, given, None)
+    _run(problem, destination, options, None)
 
 
 DEMO = common.Demo(
@@ -138,11 +138,17 @@ DEMO = common.Demo(
 )
 
 
-def _run(problem: Occupancy, destination: Destination, given: dict[str, Any], new: Path | None) -> None:
-    result = common.run_fit(problem, given)
-    tables = _tables(result, new, given.get("encoding"))
-    folder, _ = common.write_results(result, tables, destination, not given["no_report"])
-    _show(result)
+def _run(problem: Occupancy, destination: Destination, options: dict[str, Any], new: Path | None) -> None:
+    result = common.run_fit(problem, options)
+    tables = _tables(result, new, options.get("encoding"))
+    folder, _ = common.write_results(result, tables, destination, not options["no_report"])
+    click.echo(f"{result.answer}\n")
+    rows = [
+        [row.parameter, f"{row.mean:#.3g}", f"{row.sd:#.2g}", f"{row.lower:#.3g} to {row.upper:#.3g}"]
+        for row in result.summary().itertuples()
+        if not row.parameter.startswith("richness")
+    ]
+    common.show_table(["Parameter", "Mean", "SD", "95% interval"], rows)
     common.finish(result, folder)
 
 
@@ -154,13 +160,3 @@ def _tables(result: OccupancyFit, new: Path | None, encoding: str | None) -> com
         for by in "species", "community":
             tables[f"predicted_{by}"] = partial(result.predict, new, by, encoding=encoding)
     return tables
-
-
-def _show(result: OccupancyFit) -> None:
-    click.echo(f"{result.answer}\n")
-    rows = [
-        [row.parameter, f"{row.mean:#.3g}", f"{row.sd:#.2g}", f"{row.lower:#.3g} to {row.upper:#.3g}"]
-        for row in result.summary().itertuples()
-        if not row.parameter.startswith("richness")
-    ]
-    common.show_table(["Parameter", "Mean", "SD", "95% interval"], rows)

@@ -11,8 +11,8 @@ For B ~ Beta(m + 1, A - m), E B^-K = C(A, K) / C(m, K), and therefore
 gives exactly the posterior of the full pool given K <= m, under any prior, at a cost that is free of A.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
 from typing import Any, NamedTuple
 
 import jax
@@ -21,14 +21,12 @@ from jax import Array
 
 from floraljax.contracts import Model
 from floraljax.models.occupancy import likelihood
-from floraljax.models.occupancy.design import PARTS
-from floraljax.models.occupancy.effects import Evidence, place
-from floraljax.models.occupancy.packing import Packed
-from floraljax.models.occupancy.parameters import Community, Covariance, reported, take_apart
-from floraljax.priors import Prior
+from floraljax.models.occupancy.likelihood import Logits
+from floraljax.models.occupancy.packing import PackedSurvey
+from floraljax.regression.density import Coefficients, RegressionData, RegressionStructure
 
 
-class Pool(NamedTuple):
+class SpeciesSlots(NamedTuple):
     """`known` and `pseudo` mark the slots that hold each kind of species; the rest are padding.
 
     `unslotted` is A - m. If it is zero there is no B, whose coordinate then only follows its prior.
@@ -37,39 +35,19 @@ class Pool(NamedTuple):
     known: Any
     pseudo: Any
     unslotted: Any
-    omega_is_logit: Any
 
 
-class Data(NamedTuple):
-    """The first coordinates of a position, times `mixing`, plus `centre`, are those of the `priors`.
-
-    Neighbouring priors of one kind are stacked into one, whose numbers are arrays.
-    """
-
-    survey: Packed
-    pool: Pool
-    priors: tuple[Prior, ...]
-    centre: Any
-    mixing: Any
-    bases: tuple[Any, ...]
-    evidence: tuple[Evidence, ...]
-
-
-class State(NamedTuple):
-    community: Community
-    values: list[Array]
-    detection: likelihood.Logits
-    occupancy: likelihood.Logits
-    log_prior: Array
+class OccupancyData(NamedTuple):
+    survey: PackedSurvey
+    slots: SpeciesSlots
+    regression: RegressionData
 
 
 @dataclass(frozen=True)
 class OccupancyModel(Model):
-    """`shapes` holds each group's effects' shape. `slots` counts species, pseudo-species and padding."""
+    """`slots` counts species, pseudo-species and padding. An `augmented` model also has Omega and B."""
 
-    fixed: tuple[str, ...]
-    covariances: tuple[Covariance, ...]
-    shapes: tuple[tuple[int, int, int], ...]
+    regression: RegressionStructure
     slots: int
     augmented: bool
 
@@ -80,88 +58,58 @@ class OccupancyModel(Model):
 
     @property
     def dim(self) -> int:
-        spreads = sum(len(one.names) + len(one.pairs) for one in self.covariances)
-        return len(self.fixed) + spreads + 2 * self.augmented + sum(map(prod, self.shapes))
+        return self.regression.dim + (2 if self.augmented else 0)
 
-    def log_density(self, position: Array, data: Data) -> Array:
-        state, pool = self.unfold(position, data), data.pool
-        log_likelihood = likelihood.by_species(data.survey, state.detection, state.occupancy)
-        total = state.log_prior + likelihood.linear_term(data.survey, state.detection)
+    def log_density(self, position: Array, data: OccupancyData) -> Array:
+        coefficients, slots = self.regression.coefficients(position, data.regression), data.slots
+        detection, occupancy = self._logits(coefficients, data.survey)
+        log_likelihood = likelihood.by_species(data.survey, detection, occupancy)
+        total = coefficients.log_prior + likelihood.linear_term(data.survey, detection)
         if not self.augmented:
-            return total + jnp.where(pool.known, log_likelihood, 0).sum()
-        log_omega, log_rest, log_boost = _inclusion(state.community, pool)
+            return total + jnp.where(slots.known, log_likelihood, 0).sum()
+        log_omega, log_absent, log_inverse_b = _inclusion(coefficients.parameters, slots)
         present = log_omega + log_likelihood
-        unseen = jnp.where(pool.pseudo, jnp.logaddexp(log_rest, present + log_boost), 0)
-        return total + jnp.where(pool.known, present, unseen).sum() + pool.unslotted * log_rest
+        unseen = jnp.where(slots.pseudo, jnp.logaddexp(log_absent, present + log_inverse_b), 0)
+        return total + jnp.where(slots.known, present, unseen).sum() + slots.unslotted * log_absent
 
-    def quantities(self, position: Array, data: Data, key: Array) -> dict[str, Array]:
-        state = self.unfold(position, data)
-        found = reported(state.community, self.fixed, self.covariances, data.bases)
-        for one, effects in zip(self.covariances, state.values[1:], strict=True):
-            levels = [size for size in effects.shape[1:] if size > 1] or [1]
-            found[effects_name(one.group)] = effects.reshape(-1, *levels)
+    def quantities(self, position: Array, data: OccupancyData, key: Array) -> dict[str, Array]:
+        coefficients = self.regression.coefficients(position, data.regression)
+        quantities = self.regression.quantities(coefficients, data.regression)
         if not self.augmented:
-            return found
-        present, surveyed = self.chances(state, data)
+            return quantities
+        present, surveyed = self.presence_probabilities(coefficients, data)
         # One uniform number serves both, as a species can only occupy a site if it is present.
-        luck = jax.random.uniform(key, present.shape, jnp.float32)
-        log_omega, log_rest, _ = _inclusion(state.community, data.pool)
-        return found | {
-            "Omega_Intercept": log_omega - log_rest,
+        uniform = jax.random.uniform(key, present.shape, jnp.float32)
+        log_omega, log_absent, _ = _inclusion(coefficients.parameters, data.slots)
+        return quantities | {
+            "Omega_Intercept": log_omega - log_absent,
             "Omega": jnp.exp(log_omega),
-            "richness": (luck < present).sum(),
-            "richness_surveyed": (luck < surveyed).sum(),
-            "present": luck < present,
+            "richness": (uniform < present).sum(),
+            "richness_surveyed": (uniform < surveyed).sum(),
+            "present": uniform < present,
         }
 
-    def chances(self, state: State, data: Data) -> tuple[Array, Array]:
+    def presence_probabilities(self, coefficients: Coefficients, data: OccupancyData) -> tuple[Array, Array]:
         """Each slot's probability of being in the region, and of occupying at least one surveyed site."""
-        survey, pool = data.survey, data.pool
-        log_likelihood = likelihood.by_species(survey, state.detection, state.occupancy)
-        log_omega, log_rest, log_boost = _inclusion(state.community, pool)
-        unseen = jax.nn.sigmoid(log_omega - log_rest + log_boost + log_likelihood)
-        present = jnp.where(pool.known, 1, jnp.where(pool.pseudo, unseen, 0))
-        log_nowhere = -survey.sites @ jax.nn.softplus(likelihood.expand(survey.occupancy, state.occupancy))
-        somewhere = jnp.where(survey.found.any(axis=0), 1, -jnp.expm1(log_nowhere - log_likelihood))
+        survey, slots = data.survey, data.slots
+        detection, occupancy = self._logits(coefficients, survey)
+        log_likelihood = likelihood.by_species(survey, detection, occupancy)
+        log_omega, log_absent, log_inverse_b = _inclusion(coefficients.parameters, slots)
+        unseen = jax.nn.sigmoid(log_omega - log_absent + log_inverse_b + log_likelihood)
+        present = jnp.where(slots.known, 1, jnp.where(slots.pseudo, unseen, 0))
+        log_nowhere = -survey.sites @ jax.nn.softplus(likelihood.expand(survey.occupancy, occupancy))
+        somewhere = jnp.where(survey.detected.any(axis=0), 1, -jnp.expm1(log_nowhere - log_likelihood))
         return present, present * somewhere
 
-    def unfold(self, position: Array, data: Data) -> State:
-        start = len(data.centre)
-        values, log_prior = _from_priors(data.centre + data.mixing @ position[:start], data.priors)
-        community = take_apart(values, len(self.fixed), self.covariances)
-        blocks = [(data.bases[0] @ community.fixed)[:, None, None]]
-        for shape, factor, basis, evidence in zip(
-            self.shapes, community.factors, data.bases[1:], data.evidence, strict=True
-        ):
-            z = position[start : start + prod(shape)].reshape(shape[0], -1)
-            effects, log_density = place(z, factor, community.fixed, evidence)
-            blocks.append((basis @ effects).reshape(shape))
-            start, log_prior = start + prod(shape), log_prior + log_density
-        detection, occupancy = (
-            likelihood.logits(part, getattr(data.survey, part), blocks, self.slots) for part in PARTS
-        )
-        return State(community, blocks, detection, occupancy, log_prior)
+    def _logits(self, coefficients: Coefficients, survey: PackedSurvey) -> list[Logits]:
+        predictors = survey.detection, survey.occupancy
+        return [likelihood.logits(predictor, coefficients.blocks, self.slots) for predictor in predictors]
 
 
-def effects_name(group: str) -> str:
-    """The variable that holds a group's effects."""
-    return f"r_{group}"
-
-
-def _from_priors(z: Array, priors: tuple[Prior, ...]) -> tuple[Array, Array]:
-    values, total, start = [jnp.zeros(0)], jnp.zeros(()), 0
-    for prior in priors:
-        size = len(jax.tree.leaves(prior)[0])
-        value, log_density = prior.transform(z[start : start + size])
-        values.append(value)
-        start, total = start + size, total + log_density.sum()
-    return jnp.concatenate(values), total
-
-
-def _inclusion(community: Community, pool: Pool) -> tuple[Array, Array, Array]:
+def _inclusion(parameters: Mapping[str, Array], slots: SpeciesSlots) -> tuple[Array, Array, Array]:
     """log Omega, log(1 - Omega) and log(1 / B)."""
-    given, thinning = community.rest
-    share = jnp.where(pool.omega_is_logit, 0.5, given)
-    log_omega = jnp.where(pool.omega_is_logit, jax.nn.log_sigmoid(given), jnp.log(share))
-    log_rest = jnp.where(pool.omega_is_logit, log_omega - given, jnp.log1p(-share))
-    return log_omega, log_rest, jnp.where(pool.unslotted > 0, -jnp.log(thinning), 0)
+    log_inverse_b = jnp.where(slots.unslotted > 0, -jnp.log(parameters["B"]), 0)
+    if "Omega" in parameters:
+        return jnp.log(parameters["Omega"]), jnp.log1p(-parameters["Omega"]), log_inverse_b
+    log_omega = jax.nn.log_sigmoid(parameters["Omega_Intercept"])
+    return log_omega, log_omega - parameters["Omega_Intercept"], log_inverse_b

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from floraljax.errors import check_choice
 from floraljax.models.occupancy.answers import checks, community, effects, misfits, prediction
-from floraljax.models.occupancy.answers.posterior import Posterior
+from floraljax.models.occupancy.answers.posterior import CommunityDraws
 from floraljax.models.occupancy.problem import Occupancy
 from floraljax.priors import Prior
-from floraljax.regression.formula import Factor
 from floraljax.results import Fit, criteria
-from floraljax.tables import Source, listing, option_name
+from floraljax.tables import Factor, Source, listing, option_name
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# Shares of the draws in which over three quarters of the slots for pseudo-species are taken. Above the first,
-# a pool is said to limit richness. Slots that stand in for a larger pool are held to the second, since they
-# must not change its posterior. Above the third, much more room is needed.
-LIMITED, CROWDED, PACKED = 0.005, 0.001, 0.1
+# Limits on the share of draws in which over three quarters of the slots for pseudo-species are filled.
+LIMITED = 0.005  # Above this, the pool limits richness.
+CROWDED = 0.001  # Slots that stand in for a larger pool must not change its posterior, so stay below this.
+OVERFLOWING = 0.1  # Above this, the slots are quadrupled rather than doubled.
 
 
 class OccupancyFit(Fit[Occupancy]):
@@ -35,22 +35,22 @@ class OccupancyFit(Fit[Occupancy]):
         """The richness to report: `richness_surveyed` if occupancy has a continuous covariate."""
         if not self.problem.augmented:
             return None
-        return "richness_surveyed" if self._gradients else "richness"
+        return "richness_surveyed" if self._continuous_covariates else "richness"
 
     @property
     def answer(self) -> str:
         """The main result, in sentences."""
         survey = self.problem.survey
-        found = survey.site_detections > 0
+        pairs = survey.site_detections > 0
         if self.headline is not None:
             place = "are in the region" if self.headline == "richness" else "occupy the surveyed sites"
-            detected = f"{found.any(axis=0).sum():,} species were detected."
+            detected = f"{pairs.any(axis=0).sum():,} species were detected."
             return f"{detected} {_estimate(self.draws(self.headline))} {place} ({self.headline})."
         if len(survey.species) == 1:
-            detected = f"The species was detected at {found.sum():,} of {len(found):,} sites."
-            return f"{detected} {_estimate(self._swept['sites_occupied'])} are occupied."
-        detected = f"On average, {found.sum(axis=1).mean():.1f} species were detected at a site."
-        return f"{detected} {_estimate(self._swept['site_richness'].mean(axis=1))} are present."
+            detected = f"The species was detected at {pairs.sum():,} of {len(pairs):,} sites."
+            return f"{detected} {_estimate(self._derived['sites_occupied'])} are occupied."
+        detected = f"On average, {pairs.sum(axis=1).mean():.1f} species were detected at a site."
+        return f"{detected} {_estimate(self._derived['site_richness'].mean(axis=1))} are present."
 
     @property
     def pool_limited(self) -> bool:
@@ -59,7 +59,19 @@ class OccupancyFit(Fit[Occupancy]):
 
     @property
     def doubts(self) -> list[str]:
-        notes, survey = self._pool_notes(), self.problem.survey
+        notes, problem, survey = [], self.problem, self.problem.survey
+        if self.pool_limited and problem.grows:
+            notes.append(
+                "RICHNESS IS NOT BOUNDED: the data do not bound it, as it still reaches the top of a pool "
+                f"of {problem.pool:,} pseudo-species. Its mean and upper limit reflect that pool. If the "
+                f"region's list of species sets a limit, give it as {option_name('augment')}."
+            )
+        elif self.pool_limited:
+            notes.append(
+                f"THE POOL LIMITS RICHNESS: in {self._crowding:.1%} of the draws, over three quarters of the "
+                f"{problem.pool:,} pseudo-species are present. Unless the region can hold no more, use a "
+                f"larger pool or {option_name('augment', 'auto')}."
+            )
         if survey.trials.sum() == len(survey.sites):
             notes.append(
                 "No site was visited twice, so the data cannot tell absence from a missed detection. "
@@ -83,8 +95,8 @@ class OccupancyFit(Fit[Occupancy]):
         if self.headline == "richness_surveyed":
             notes.append(
                 "The headline is richness_surveyed, the species that occupy at least one surveyed site. "
-                f"Occupancy depends on {listing(self._gradients)}, so the model can place any number of "
-                "unseen species beyond the range that was sampled. That inflates richness, but not "
+                f"Occupancy depends on {listing(self._continuous_covariates)}, so the model can place any "
+                "number of unseen species beyond the range that was sampled. That inflates richness, but not "
                 "richness_surveyed."
             )
         if self.problem.grows and not self.pool_limited:
@@ -94,7 +106,7 @@ class OccupancyFit(Fit[Occupancy]):
     def follow_up(self) -> Occupancy | None:
         if self._crowding <= (LIMITED if self.problem.grows else CROWDED):
             return None
-        return self.problem.enlarged(4 if self._crowding > PACKED else 2)
+        return self.problem.enlarged(4 if self._crowding > OVERFLOWING else 2)
 
     def species_effects(self) -> pd.DataFrame:
         """Per species: its own coefficients, mean occupancy and detection, and sites occupied."""
@@ -106,22 +118,23 @@ class OccupancyFit(Fit[Occupancy]):
 
     def site_occupancy(self) -> pd.DataFrame:
         """Per site and species: `psi` from the covariates alone, and `occupied`, given the detections too."""
-        return community.site_occupancy(self.problem.survey, self._swept)
+        return community.site_occupancy(self.problem.survey, self._derived)
 
     def site_richness(self) -> pd.DataFrame:
         """The number of species at each site, given the detections. It includes species never seen."""
-        return community.site_richness(self.problem.survey, self._swept)
+        return community.site_richness(self.problem.survey, self._derived)
 
     def accumulation(self) -> pd.DataFrame:
         """The species `occupying`, and `detected` at, any of a number of sites like those surveyed."""
-        return community.accumulation(self.problem.survey, self._swept)
+        return community.accumulation(self.problem.survey, self._derived)
 
     def predictive_checks(self) -> pd.DataFrame:
         """Statistics of the survey, beside their distribution over surveys simulated from the fit."""
-        return checks.predictive_checks(self.problem.survey, self._swept["replicated"])
+        return checks.predictive_checks(self.problem.survey, self._derived["replicated"])
 
     def loo(self, unit: str = "site-species", *, pointwise: bool = False) -> pd.DataFrame:
         """PSIS leave-one-out of a "site-species" pair or a whole "site". Smaller `loo` is better."""
+        check_choice("unit", unit, checks.UNITS)
         return checks.loo(self.problem.survey, self._scores(unit), unit, pointwise)
 
     def predict(
@@ -138,9 +151,8 @@ class OccupancyFit(Fit[Occupancy]):
         A group such as site or observer has its fitted effect where `new` names a fitted level, and otherwise
         one drawn from the group's distribution. `group_effects=False` sets these effects to zero.
         """
-        return prediction.predict(
-            self._posterior, new, part, by, group_effects, self.settings["seed"], encoding
-        )
+        seed = self.settings["seed"]
+        return prediction.predict(self._posterior, new, part, by, group_effects, seed, encoding)
 
     def priors(self) -> pd.DataFrame:
         """Each parameter's prior."""
@@ -148,40 +160,28 @@ class OccupancyFit(Fit[Occupancy]):
 
     def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
         """The units are the pairs of a site and a known species."""
-        return checks.log_likelihood(Posterior.of(self.problem, self.outcomes[0].draws, None), "site-species")
+        return CommunityDraws.of(self.problem, self.outcomes[0].draws, thin=False).log_likelihood(
+            "site-species"
+        )
 
     def scores(self) -> list[criteria.Scores]:
         return [self._scores("site-species")]
 
     def prior_draws(self) -> list[tuple[Prior, np.ndarray]]:
-        """The priors apply in the bases of `Parameters`, to sds and partial correlations: undo `reported`."""
+        """The priors are on partial correlations, and on coefficients and sds in the priors' own bases."""
         parameters = self.problem.parameters
-        named = {
+        draws = {
             name: values.reshape(-1, *values.shape[2:]) for name, values in self.outcomes[0].draws.items()
         }
-        fixed = np.linalg.solve(parameters.bases[0], np.array([named[name] for name in parameters.fixed]))
-        sds, partials = [], []
-        for one, basis in zip(parameters.covariances, parameters.bases[1:], strict=True):
-            root = np.linalg.solve(basis, one.root(named))
-            triangle = np.linalg.qr(root.mT, mode="r")
-            factor = triangle.mT * np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None]
-            sds += list(np.linalg.norm(factor, axis=2).T)
-            partials += [
-                (1 + factor[:, i, j] / np.linalg.norm(factor[:, i, j:], axis=1)) / 2 for i, j in one.pairs
-            ]
-        omega = (
-            [named["Omega_Intercept" if parameters.omega_is_logit else "Omega"]]
-            if parameters.augmented
-            else []
-        )
-        return list(zip(parameters.priors, [*fixed, *sds, *partials, *omega], strict=True))
+        priors = [row.prior for row in parameters.rows]
+        return list(zip(priors, parameters.from_reported(draws).T, strict=True))
 
     def to_datatree(self) -> xr.DataTree:
         """As ArviZ takes it, with the log likelihood by site. In names, "/" becomes "_", for xarray."""
         case, outcome = self._single()
         if not any("/" in name for name in outcome.draws):
             return super().to_datatree()
-        variables = [replace(one, name=one.name.replace("/", "_")) for one in case.variables]
+        variables = [replace(variable, name=variable.name.replace("/", "_")) for variable in case.variables]
         draws = {name.replace("/", "_"): values for name, values in outcome.draws.items()}
         renamed = Fit(self.problem, [replace(case, variables=variables)], [replace(outcome, draws=draws)], {})
         tree = renamed.to_datatree()
@@ -191,66 +191,50 @@ class OccupancyFit(Fit[Occupancy]):
         import xarray as xr
 
         outcome = self.outcomes[0]
-        blocks = checks.log_likelihood(Posterior.of(self.problem, outcome.draws, None), "site")
+        blocks = CommunityDraws.of(self.problem, outcome.draws, thin=False).log_likelihood("site")
         values = np.concatenate(list(blocks), axis=1).reshape(*outcome.stats["diverging"].shape, -1)
         coords = {"site": list(self.problem.survey.sites)}
         return {"log_likelihood": xr.Dataset({"detections": (("chain", "draw", "site"), values)}, coords)}
 
     @cached_property
-    def _posterior(self) -> Posterior:
-        return Posterior.of(self.problem, self.outcomes[0].draws)
+    def _posterior(self) -> CommunityDraws:
+        return CommunityDraws.of(self.problem, self.outcomes[0].draws)
 
     @cached_property
-    def _swept(self) -> dict[str, np.ndarray]:
-        return community.sweep(self._posterior, self.settings["seed"])
+    def _derived(self) -> dict[str, np.ndarray]:
+        return community.derived_quantities(self._posterior, self.settings["seed"])
 
     @cached_property
     def _misfits(self) -> list[str]:
-        community = self.problem.augmented or len(self.problem.survey.species) > 1
-        return misfits.sentences(self.predictive_checks(), community)
+        is_community = self.problem.augmented or len(self.problem.survey.species) > 1
+        return misfits.misfit_notes(self.predictive_checks(), is_community)
 
     @cached_property
     def _species_effects(self) -> pd.DataFrame:
-        return effects.species_effects(self.problem, self.outcomes[0].draws, self._swept)
+        return effects.species_effects(self.problem, self.outcomes[0].draws, self._derived)
 
     @cached_property
     def _scores(self) -> Callable[[str], criteria.Scores]:
         posterior = self._posterior
-        return cache(lambda unit: criteria.score(checks.log_likelihood(posterior, unit)))
+        return cache(lambda unit: criteria.score(posterior.log_likelihood(unit)))
 
     @property
     def _crowding(self) -> float:
+        """The share of draws in which over three quarters of the slots for pseudo-species are filled."""
         if not self.problem.pool:
             return 0.0
         unseen = self.draws("richness") - len(self.problem.survey.species)
         return float(np.mean(unseen > 0.75 * self.problem.pseudo))
 
     @property
-    def _gradients(self) -> list[str]:
-        """The continuous covariates of occupancy."""
+    def _continuous_covariates(self) -> list[str]:
         design, frame = self.problem.design, self.problem.survey.site_frame()
         names = []
         for variable in self.problem.formulas["occupancy"].expressions:
-            values = design.encoders["occupancy"].value(variable, [frame, design.species])[1]
+            values = design.encoders["occupancy"].value(variable, [frame, design.responses])[1]
             if not isinstance(values, Factor) and np.unique(values, axis=-1).shape[-1] > 2:
                 names += [name for name, _ in variable.columns]
         return list(dict.fromkeys(names))
-
-    def _pool_notes(self) -> list[str]:
-        problem, notes = self.problem, []
-        if self.pool_limited and problem.grows:
-            notes.append(
-                "RICHNESS IS NOT BOUNDED: the data do not bound it, as it still reaches the top of a pool "
-                f"of {problem.pool:,} pseudo-species. Its mean and upper limit reflect that pool. If the "
-                f"region's list of species sets a limit, give it as {option_name('augment')}."
-            )
-        elif self.pool_limited:
-            notes.append(
-                f"THE POOL LIMITS RICHNESS: in {self._crowding:.1%} of the draws, over three quarters of the "
-                f"{problem.pool:,} pseudo-species are present. Unless the region can hold no more, use a "
-                f"larger pool or {option_name('augment', 'auto')}."
-            )
-        return notes
 
 
 def _estimate(draws: np.ndarray) -> str:

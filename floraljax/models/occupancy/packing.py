@@ -1,156 +1,139 @@
-"""A survey's numbers in the form that is cheapest to evaluate: like sites merged, and species padded."""
+"""A survey's numbers in the form that is cheapest to evaluate: equal sites merged, and species padded."""
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from floraljax.models.occupancy.conditional import Tally
-from floraljax.models.occupancy.design import PARTS, Loading, Predictor
+from floraljax.models.occupancy.conditional import DetectionCounts
 from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.regression.approximation import sum_by
+from floraljax.regression.design import BlockDesign, LinearPredictor
 
 MAX_GRID_VISITS = 8
 
+type Predictors = dict[str, LinearPredictor]
 
-class Part(NamedTuple):
-    """A predictor for `likelihood`. Blocks without row levels share the distinct columns `x`.
 
-    The loading of such a block holds, in place of its own x, the 0-1 matrix that picks its columns among
-    these.
+class PackedPredictor(NamedTuple):
+    """A linear predictor in which the blocks without row levels share the distinct columns `x`.
+
+    The design of such a block holds, in place of its own x, the 0-1 matrix that selects its columns.
     """
 
     x: Any
     offset: Any
-    loadings: tuple[Loading, ...]
+    designs: tuple[BlockDesign, ...]
 
 
-class Packed(NamedTuple):
+class PackedSurvey(NamedTuple):
     """`site` is None on a grid, where row j * sites + i is visit j to site i and `trials` is 1 or 0.
 
     The sum of y times logit p is linear, so it is kept as its coefficients: `x_detections` on the shared
     columns, and `row_detections` on the effects of groups with row levels, if there are any.
     """
 
-    detection: Part
-    occupancy: Part
+    detection: PackedPredictor
+    occupancy: PackedPredictor
     site: Any
     trials: Any
     sites: Any
-    found: Any
+    detected: Any
     x_detections: Any
     row_detections: Any
 
 
-def unmerged(survey: Survey) -> Tally:
-    found = np.minimum(survey.site_detections, 1)
-    return Tally(survey.site.codes, survey.trials, survey.detections, np.ones(len(found), int), found)
+def unmerged(survey: Survey) -> DetectionCounts:
+    """The survey with each site as a class of its own."""
+    detected, ones = np.minimum(survey.site_detections, 1), np.ones(len(survey.sites), int)
+    return DetectionCounts(survey.site.codes, survey.trials, survey.detections, ones, detected)
 
 
-def merge(survey: Survey, predictors: Mapping[str, Predictor]) -> tuple[Tally, dict[str, Predictor]]:
-    """The survey by kind of site and visit, and the predictors on its rows."""
-    visit_kind, site_kind = (_kinds(predictors[part]) for part in PARTS)
+def merge(survey: Survey, predictors: Mapping[str, LinearPredictor]) -> tuple[DetectionCounts, Predictors]:
+    """The survey by class of site and of visit, and the predictors on those classes."""
+    visit_class = _distinct_rows(predictors["detection"])
     visits: list[Counter[int]] = [Counter() for _ in survey.sites]
-    for site, kind, trials in zip(
-        survey.site.codes.tolist(), visit_kind.tolist(), survey.trials.tolist(), strict=True
-    ):
+    for site, kind, trials in np.column_stack([survey.site.codes, visit_class, survey.trials]).tolist():
         visits[site][kind] += trials
-    known: dict[object, int] = {}
-    kinds = np.array(
-        [
-            known.setdefault((own, *sorted(made.items())), len(known))
-            for own, made in zip(site_kind, visits, strict=True)
-        ]
-    )
-    row_kind = kinds[survey.site.codes]
-    _, first_rows, rows = np.unique(
-        row_kind * len(visit_kind) + visit_kind, return_index=True, return_inverse=True
-    )
-    sites, site = np.bincount(kinds), row_kind[first_rows]
+    numbers: dict[object, int] = {}
+    keys = zip(_distinct_rows(predictors["occupancy"]), visits, strict=True)
+    site_class = np.array([numbers.setdefault((row, *sorted(n.items())), len(numbers)) for row, n in keys])
+    pairs = site_class[survey.site.codes] * len(visit_class) + visit_class
+    _, first_rows, rows = np.unique(pairs, return_index=True, return_inverse=True)
+    sites, site = np.bincount(site_class), site_class[survey.site.codes[first_rows]]
     trials = np.bincount(rows, survey.trials) / sites[site]
-    tally = Tally(site, trials, sum_by(rows, survey.detections), sites, sum_by(kinds, unmerged(survey).found))
-    first = {"detection": first_rows, "occupancy": np.unique(kinds, return_index=True)[1]}
-    return tally, {part: predictors[part].take(first[part]) for part in PARTS}
+    detected = sum_by(site_class, unmerged(survey).detected)
+    return DetectionCounts(site, trials, sum_by(rows, survey.detections), sites, detected), {
+        "detection": predictors["detection"].take(first_rows),
+        "occupancy": predictors["occupancy"].take(np.unique(site_class, return_index=True)[1]),
+    }
 
 
-def sum_by(owner: np.ndarray, values: np.ndarray, size: int | None = None) -> np.ndarray:
-    """Sum the rows of `values` that have the same `owner`."""
-    shape = (owner.max() + 1 if size is None else size, len(owner))
-    return sparse.csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), shape) @ values
-
-
-def _kinds(predictor: Predictor) -> np.ndarray:
-    levels = [one.row_level for one in predictor.loadings if one.row_level is not None]
-    features = np.vstack([predictor.offset[:, 0], *(one.x for one in predictor.loadings), *levels])
+def _distinct_rows(predictor: LinearPredictor) -> np.ndarray:
+    """A number for each row, which rows with the same covariates and levels share."""
+    levels = [design.row_level for design in predictor.designs if design.row_level is not None]
+    features = np.vstack([predictor.offset[:, 0], *(design.x for design in predictor.designs), *levels])
     return np.unique(features, axis=1, return_inverse=True)[1].ravel()
 
 
 def pack(
-    survey: Survey,
-    predictors: Mapping[str, Predictor],
-    merged: tuple[Tally, dict[str, Predictor]],
-    slots: int,
-) -> Packed:
-    """The survey for `slots` species, as a grid of visits by sites unless merged rows cost less."""
-    tally, parts = merged
-    most = int(np.bincount(survey.site.codes).max())
+    survey: Survey, predictors: Predictors, counts: DetectionCounts, merged: Predictors, slots: int
+) -> PackedSurvey:
+    """The survey for `slots` species, as a grid of visits by sites unless the `merged` rows cost less."""
+    max_visits = int(np.bincount(survey.site.codes).max())
     # A merged row or site takes a logarithm of its own, and costs about two and a half cells of a grid.
-    cheaper = (most + 1) * len(survey.sites) <= 2.5 * (len(tally.site) + len(tally.sites))
-    on_grid = cheaper and most <= MAX_GRID_VISITS and survey.trials.max() == 1
+    cheaper = (max_visits + 1) * len(survey.sites) <= 2.5 * (len(counts.site) + len(counts.sites))
+    on_grid = cheaper and max_visits <= MAX_GRID_VISITS and survey.trials.max() == 1
     if on_grid:
-        tally, parts = _grid(survey, predictors, most)
-    detection, occupancy = (_part(parts[part], slots) for part in PARTS)
-    detections, row_detections = _padded(tally.detections, slots), None
-    shifting = [one for one in detection.loadings if one.row_level is not None]
-    if shifting:
-        row_detections = detections
-    return Packed(
+        counts, merged = _grid(survey, predictors, max_visits)
+    detection = _packed_predictor(merged["detection"], slots)
+    detections = _zero_padded(counts.detections, slots)
+    has_row_levels = any(design.row_level is not None for design in detection.designs)
+    return PackedSurvey(
         detection,
-        occupancy,
-        None if on_grid else tally.site,
-        tally.trials.astype(float),
-        tally.sites.astype(float),
-        _padded(tally.found, slots).astype(bool if on_grid else float),
+        _packed_predictor(merged["occupancy"], slots),
+        None if on_grid else counts.site,
+        counts.trials.astype(float),
+        counts.sites.astype(float),
+        _zero_padded(counts.detected, slots).astype(bool if on_grid else float),
         detection.x @ detections,
-        row_detections,
+        detections if has_row_levels else None,
     )
 
 
-def _grid(
-    survey: Survey, predictors: Mapping[str, Predictor], most: int
-) -> tuple[Tally, dict[str, Predictor]]:
-    tally, count = unmerged(survey), len(survey.sites)
-    site = np.tile(np.arange(count), most)
-    visit = np.repeat(np.arange(most), count)
-    made = visit < np.bincount(tally.site)[site]
+def _grid(survey: Survey, predictors: Predictors, max_visits: int) -> tuple[DetectionCounts, Predictors]:
+    counts = unmerged(survey)
+    visit, site = np.divmod(np.arange(max_visits * len(survey.sites)), len(survey.sites))
+    made = visit < np.bincount(counts.site)[site]
     rows = survey.first_rows[site] + visit * made
-    tally = tally._replace(site=site, trials=made, detections=tally.detections[rows] * made[:, None])
-    return tally, {**predictors, "detection": predictors["detection"].take(rows)}
+    counts = counts._replace(site=site, trials=made, detections=counts.detections[rows] * made[:, None])
+    return counts, predictors | {"detection": predictors["detection"].take(rows)}
 
 
-def _part(predictor: Predictor, slots: int) -> Part:
-    direct = [one.x for one in predictor.loadings if one.row_level is None]
-    x, places = np.unique(np.concatenate(direct), axis=0, return_inverse=True)
-    picks = iter(np.split(np.eye(len(x))[places.ravel()], np.cumsum([len(one) for one in direct])))
-    loadings = tuple(
-        Loading(
-            next(picks) if one.row_level is None else one.x,
-            _widened(one.traits, slots),
-            one.row_level,
-            None if one.species_level is None else _widened(one.species_level, slots),
+def _packed_predictor(predictor: LinearPredictor, slots: int) -> PackedPredictor:
+    columns = [design.x for design in predictor.designs if design.row_level is None]
+    x, inverse = np.unique(np.concatenate(columns), axis=0, return_inverse=True)
+    selectors = iter(np.split(np.eye(len(x))[inverse.ravel()], np.cumsum(list(map(len, columns)))))
+    designs = tuple(
+        replace(
+            design,
+            x=next(selectors) if design.row_level is None else design.x,
+            response_x=_edge_padded(design.response_x, slots),
+            response_level=_edge_padded(design.response_level, slots),
         )
-        for one in predictor.loadings
+        for design in predictor.designs
     )
-    return Part(x, _widened(predictor.offset, slots), loadings)
+    return PackedPredictor(x, _edge_padded(predictor.offset, slots), designs)
 
 
-def _padded(by_species: np.ndarray, slots: int) -> np.ndarray:
-    """With zeros up to `slots` species."""
+def _zero_padded(by_species: np.ndarray, slots: int) -> np.ndarray:
     return np.pad(by_species.astype(float), ((0, 0), (0, slots - by_species.shape[1])))
 
 
-def _widened(by_species: np.ndarray, slots: int) -> np.ndarray:
+def _edge_padded(by_species: np.ndarray | None, slots: int) -> np.ndarray | None:
     """With the last species repeated up to `slots`, unless all species share one column."""
-    size = by_species.shape[-1]
-    return by_species if size == 1 else by_species[..., np.minimum(np.arange(slots), size - 1)]
+    if by_species is None or by_species.shape[-1] == 1:
+        return by_species
+    return by_species.take(np.arange(slots), axis=-1, mode="clip")

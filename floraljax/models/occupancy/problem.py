@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
+from math import inf
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,8 +15,7 @@ import pandas as pd
 from floraljax.contracts import Case, Problem, UniformPrior
 from floraljax.errors import InputError
 from floraljax.models.occupancy.case import build_case
-from floraljax.models.occupancy.design import PARTS, Design
-from floraljax.models.occupancy.parameters import DEFAULT_PRIORS, Parameters
+from floraljax.models.occupancy.parameters import DEFAULT_PRIORS, PARTS, occupancy_design, occupancy_priors
 from floraljax.models.occupancy.reading.arrays import as_tables
 from floraljax.models.occupancy.reading.covariates import with_covariates
 from floraljax.models.occupancy.reading.effort import read_detections
@@ -25,8 +25,10 @@ from floraljax.models.occupancy.reading.wide import oriented
 from floraljax.models.occupancy.species_terms import with_species_effects
 from floraljax.priors import Prior, Uniform
 from floraljax.priors import parse as parse_prior
-from floraljax.regression.formula import Formula, natural_order, parse
-from floraljax.tables import Source, listing, option_name
+from floraljax.regression.design import RegressionDesign
+from floraljax.regression.formula import Formula, parse
+from floraljax.regression.priors import RegressionPriors
+from floraljax.tables import Source, listing, natural_order, option_name
 from floraljax.tables.names import near_twins
 
 DEFAULT_FORMULA = "~ (1 | species)"
@@ -71,17 +73,17 @@ def occupancy(
     for name, switch in ("identical_species", identical_species), ("one_season", one_season):
         if not isinstance(switch, bool):
             raise InputError(f"{name} must be True or False, not {switch!r}.")
-    present = _names(present, "present must be a list of species, or 'all'")
-    ignore = _names(ignore, "ignore must be a list of columns")
-    given = {"detections": detections, "sites": sites, "visits": visits, "traits": traits}
-    sources = Sources.read(as_tables(given, encoding), columns, encoding, ignore)
+    present = _as_list(present, "present must be a list of species, or 'all'")
+    ignore = _as_list(ignore, "ignore must be a list of columns")
+    tables = {"detections": detections, "sites": sites, "visits": visits, "traits": traits}
+    sources = Sources.read(as_tables(tables, encoding), columns, encoding, ignore)
     sources = oriented(replace(sources, wide=wide, one_season=one_season, present=present))
     headers = {sources.find(sources.detections, role): role for role in ("site", "species")}
     texts = {"detection": detection, "occupancy": occupancy}
     formulas = read_formulas(texts, {header: role for header, role in headers.items() if header})
     survey = read_detections(sources, {name for formula in formulas.values() for name in formula.columns})
     single = len(survey.species) == 1
-    survey = _members(survey, present)
+    survey = _known_species(survey, present)
     augment = _checked_pool(0 if single and augment == "auto" else augment)
     community = len(survey.species) > 1 or bool(augment)
     if not community:
@@ -92,21 +94,21 @@ def occupancy(
         raise _traits_refused("A trait table")
     survey = with_covariates(survey, sources, formulas)
     if community and not identical_species:
-        survey, formulas = _let_species_differ(survey, formulas)
+        survey, formulas = _add_species_effects(survey, formulas)
     return Occupancy.of(survey, formulas, augment, checked_priors(priors))
 
 
-def _names(given: Sequence[str] | str, expected: str) -> list[str]:
-    if not isinstance(given, Iterable):
-        raise InputError(f"{expected}, not {given!r}.")
-    return [given] if isinstance(given, str) else list(map(str, given))
+def _as_list(names: Sequence[str] | str, expected: str) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise InputError(f"{expected}, not {names!r}.")
+    return [names] if isinstance(names, str) else list(map(str, names))
 
 
-def _let_species_differ(survey: Survey, given: Mapping[str, Formula]) -> tuple[Survey, dict[str, Formula]]:
+def _add_species_effects(survey: Survey, written: Mapping[str, Formula]) -> tuple[Survey, dict[str, Formula]]:
     """The formulas with effects by species, and the survey with a note on each that had none."""
-    formulas = {part: with_species_effects(formula, survey.traits) for part, formula in given.items()}
+    formulas = {part: with_species_effects(formula, survey.traits) for part, formula in written.items()}
     for part in reversed(PARTS):
-        if formulas[part] is not given[part]:
+        if formulas[part] is not written[part]:
             survey = survey.noting(
                 f"Species effects were added to the {part} formula, which is now {formulas[part].text}. "
                 "Write your own term by species or, for none, give --identical-species "
@@ -154,24 +156,19 @@ class Occupancy(Problem):
     def of(
         cls, survey: Survey, formulas: Mapping[str, Formula], augment: int | str, priors: Mapping[str, str]
     ) -> Self:
-        """The problem with enough slots, by a first guess, for the species that were missed."""
+        """The problem with slots for the species that were missed, guessed from those at one or two sites."""
         known, sites = len(survey.species), (survey.site_detections > 0).sum(axis=0)
-        wanted = 12 + known // 8 + 4 * int((sites == 1).sum()) + 2 * int((sites == 2).sum())
+        unseen = 12 + known // 8 + 4 * int((sites == 1).sum()) + 2 * int((sites == 2).sum())
         augment = _checked_pool(augment)
         if isinstance(augment, str):
-            slots = _rounded_up(known + wanted)
+            slots = _rounded_up(known + unseen)
             return cls(survey, formulas, priors, slots - known, slots, augmented=True, grows=True)
-        return cls(survey, formulas, priors, augment, _rounded_up(known + min(augment, wanted)), augment > 0)
+        return cls(survey, formulas, priors, augment, _rounded_up(known + min(augment, unseen)), augment > 0)
 
     def __post_init__(self) -> None:
         check_size(len(self.survey.trials), self.slots)
-        by_name = {
-            name
-            for formula in self.formulas.values()
-            for one in formula.expressions
-            for name, _ in one.columns
-        }
-        if self.augmented and (self.survey.traits or "species" in by_name):
+        species_is_covariate = any("species" in formula.covariates for formula in self.formulas.values())
+        if self.augmented and (self.survey.traits or species_is_covariate):
             raise _traits_refused(f"The term {next(iter(self.survey.traits), 'species')}")
         # Reading the parameters also makes faults in formulas and priors show now, and not in the fit.
         if not self.parameters.names:
@@ -179,24 +176,23 @@ class Occupancy(Problem):
 
     def __repr__(self) -> str:
         survey = self.survey
+        formulas = "; ".join(f"{part} {self.formulas[part].text}" for part in reversed(PARTS))
         return (
             f"<Occupancy: {len(survey.species)} species and {self.pool} pseudo-species, {len(survey.sites)} "
-            f"sites, {survey.trials.sum()} visits; "
-            + "; ".join(f"{p} {self.formulas[p].text}" for p in PARTS[::-1])
-            + ">"
+            f"sites, {survey.trials.sum()} visits; {formulas}>"
         )
 
     @cached_property
-    def design(self) -> Design:
-        return Design(self.survey, self.formulas)
+    def design(self) -> RegressionDesign:
+        return occupancy_design(self.survey, self.formulas)
 
     @cached_property
-    def parameters(self) -> Parameters:
-        return Parameters(self.design, self.priors, self.augmented, self.default_priors)
+    def parameters(self) -> RegressionPriors:
+        return occupancy_priors(self.design, self.priors, self.augmented, self.default_priors)
 
     @cached_property
     def cases(self) -> Sequence[Case]:
-        return [build_case(self.survey, self.design, self.parameters, self.pool, self.slots)]
+        return [build_case(self.survey, self.parameters, self.augmented, self.pool, self.slots)]
 
     @property
     def pseudo(self) -> int:
@@ -206,10 +202,10 @@ class Occupancy(Problem):
     def enlarged(self, factor: int) -> Self | None:
         """The problem with more slots, and a larger pool if it grows. None once neither can be larger."""
         known = len(self.survey.species)
-        most = max(10 * known, 300) if self.grows else self.pool
-        if self.pseudo >= most:
+        limit = max(10 * known, 300) if self.grows else self.pool
+        if self.pseudo >= limit:
             return None
-        slots = _rounded_up(known + min(factor * self.pseudo, most))
+        slots = _rounded_up(known + min(factor * self.pseudo, limit))
         return replace(self, slots=slots, pool=slots - known if self.grows else self.pool)
 
     def with_priors(self, priors: Mapping[str, str]) -> Self:
@@ -217,13 +213,13 @@ class Occupancy(Problem):
         return replace(self, priors=kept | dict(priors))
 
     def uniform_priors(self) -> dict[str, UniformPrior]:
-        found = {}
+        uniform = {}
         for name, text in self.priors.items():
             stem = name.partition("(")[0].strip()
             if stem != "cor" and isinstance(prior := parse_prior(text), Uniform):
-                limits = {"sd": (0, math.inf), "Omega": (0, 1)}.get(stem, (-math.inf, math.inf))
-                found[name] = UniformPrior(name, *prior.support, *limits)
-        return found
+                limits = {"sd": (0, inf), "Omega": (0, 1)}.get(stem, (-inf, inf))
+                uniform[name] = UniformPrior(name, *prior.support, *limits)
+        return uniform
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         tables, survey = self.survey.store()
@@ -254,13 +250,14 @@ def _checked_pool(augment: Any) -> int | str:
     return int(augment)
 
 
-def _members(survey: Survey, named: list[str]) -> Survey:
+def _known_species(survey: Survey, named: list[str]) -> Survey:
     """The survey of the species that were detected or declared present."""
     declared = set(survey.species) if named == ["all"] else {" ".join(name.split()) for name in named}
     spellings = {name.casefold(): name for name in survey.species}
     declared = {spellings.get(name.casefold(), name) for name in declared}
-    _check_new(natural_order(declared - set(survey.species)), survey.species)
-    seen = {name for name, any_ in zip(survey.species, survey.detections.any(axis=0), strict=True) if any_}
+    if unlisted := natural_order(declared - set(survey.species)):
+        _check_unlisted(unlisted, survey.species)
+    seen = set(compress(survey.species, survey.detections.any(axis=0)))
     remedy = f"If they are known to be in the region, name them in {option_name('present')}."
     if not seen | declared:
         raise InputError(f"No species was ever detected, so there is nothing to fit. {remedy}")
@@ -273,14 +270,10 @@ def _members(survey: Survey, named: list[str]) -> Survey:
     return survey.with_species(natural_order(seen | declared))
 
 
-def _check_new(declared: list[str], listed: Sequence[str]) -> None:
-    """A declared species that no table lists adds to richness, so it must be no slip."""
+def _check_unlisted(declared: list[str], listed: Sequence[str]) -> None:
+    """A declared species that no table lists adds to richness, so it must not be a misspelling."""
     names = [*declared, *listed]
-    twins = (
-        {names[one]: names[other] for one, other in near_twins(names) if other >= len(declared)}
-        if declared
-        else {}
-    )
+    twins = {names[first]: names[second] for first, second in near_twins(names) if second >= len(declared)}
     for name in declared:
         if not name or "," in name:
             raise InputError(f"{option_name('present')} takes each species by itself, and not {name!r}.")
@@ -292,6 +285,7 @@ def _check_new(declared: list[str], listed: Sequence[str]) -> None:
 
 
 def for_one_species(formulas: Mapping[str, Formula], texts: Mapping[str, str | None]) -> dict[str, Formula]:
+    """The formulas of a single-species model, whose default is an intercept alone."""
     for part in PARTS:
         if texts[part] is not None and "species" in formulas[part].columns:
             raise InputError(

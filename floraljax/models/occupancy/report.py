@@ -1,57 +1,40 @@
 """The report of a fitted community."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from floraljax.models.occupancy import plots
-from floraljax.models.occupancy.answers.checks import EXTREME
+from floraljax.models.occupancy.fit import OccupancyFit
 from floraljax.report.page import Block, Bullets, Code, Gallery, Page, Picture, Section, Table, number
+from floraljax.results.predictive import FALSE_ALARMS
 
-if TYPE_CHECKING:
-    from floraljax.models.occupancy.fit import OccupancyFit
-
-MOST_FIGURES = 8
-HEADERS = {
-    "parameter": "Parameter",
-    "mean": "Mean",
-    "sd": "SD",
-    "lower": "2.5%",
-    "upper": "97.5%",
-    "rhat": "R-hat",
+MAX_FIGURES = 8
+HEADERS = {"parameter": "Parameter", "mean": "Mean", "sd": "SD", "lower": "2.5%", "upper": "97.5%"}
+HEADERS |= {"rhat": "R-hat", "ess_bulk": "Bulk ESS", "ess_tail": "Tail ESS", "observed": "Observed"}
+SPECIES_HEADERS = {
+    "mean_occupancy": "Occupancy",
+    "mean_detection": "Detection per visit",
+    "sites_occupied": "Sites occupied",
 }
-HEADERS |= {"ess_bulk": "Bulk ESS", "ess_tail": "Tail ESS", "statistic": "Statistic", "observed": "Observed"}
 
 
 def page(fit: OccupancyFit) -> Page:
     survey, diagnosis = fit.problem.survey, fit.diagnose().iloc[0]
     species = len(survey.species)
-    single = species == 1 and fit.headline is None
+    is_community = species > 1 or fit.problem.augmented
+    details = [_parameters(fit), *_responses(fit), _species(fit)]
+    if is_community:
+        details.append(_sites(fit))
+    traces = Picture.of(plots.traces(fit), "The chains of the slowest parameters.")
+    details += [_checks(fit), Section("Convergence", [diagnosis["verdict"], traces], folded=fit.converged)]
+    warning = f"{diagnosis['verdict']} Do not use these results. {diagnosis['advice']}"
     return Page(
-        title="Occupancy" if single else "Community occupancy",
+        title="Community occupancy" if is_community else "Occupancy",
         subtitle=f"{species:,} species, {len(survey.sites):,} sites, {survey.trials.sum():,} visits",
         answer=list(_answer(fit)),
         doubts=fit.cautions,
-        details=[
-            _parameters(fit),
-            *_responses(fit),
-            _species(fit),
-            *([] if single else [_sites(fit)]),
-            _checks(fit),
-            Section(
-                "Convergence",
-                [
-                    diagnosis["verdict"],
-                    Picture.of(plots.traces(fit), "The chains of the slowest parameters."),
-                ],
-                folded=fit.converged,
-            ),
-        ],
+        details=details,
         methods=list(_methods(fit)),
-        warning=""
-        if fit.converged
-        else f"{diagnosis['verdict']} Do not use these results. {diagnosis['advice']}",
+        warning="" if fit.converged else warning,
     )
 
 
@@ -59,14 +42,14 @@ def _answer(fit: OccupancyFit) -> Iterator[Block]:
     yield fit.answer
     yield from fit.explanations
     pictures = []
-    if fit.headline is not None:
-        pictures.append(
-            Picture.of(plots.richness(fit), "How many species there are, counting those never seen.")
-        )
+    if fit.problem.augmented:
+        caption = "How many species there are, counting those never seen."
+        pictures.append(Picture.of(plots.richness(fit), caption))
     if len(fit.problem.survey.species) > 1:
         caption = "Species expected in a number of sites like those surveyed, with 95% bands."
         pictures.append(Picture.of(plots.accumulation(fit), caption))
-    yield from [Gallery(pictures)] if pictures else []
+    if pictures:
+        yield Gallery(pictures)
 
 
 def _parameters(fit: OccupancyFit) -> Section:
@@ -82,76 +65,54 @@ def _responses(fit: OccupancyFit) -> list[Section]:
     pairs = [(name, part) for part in ("occupancy", "detection") for name in plots.covariates(fit, part)]
     pictures = [
         Picture.of(plots.response(fit, name, part), f"{part.capitalize()} against {name}.")
-        for name, part in pairs[:MOST_FIGURES]
+        for name, part in pairs[:MAX_FIGURES]
     ]
-    held = "Other covariates are held at their median or commonest level. Bands hold 95%."
-    return [Section("Covariates", [held, Gallery(pictures)])] if pictures else []
+    caption = "Other covariates are held at their median or commonest level. Bands hold 95%."
+    return [Section("Covariates", [caption, Gallery(pictures)])] if pictures else []
 
 
 def _species(fit: OccupancyFit) -> Section:
-    table = fit.species_effects()
-    cells = table.assign(
-        cell=[f"{number(r.mean)} ({number(r.lower)} to {number(r.upper)})" for r in table.itertuples()]
-    )
-    columns = {
-        "mean_occupancy": "Occupancy",
-        "mean_detection": "Detection per visit",
-        "sites_occupied": "Sites occupied",
-    }
-    wide = cells.pivot(index="species", columns="parameter", values="cell").loc[
-        list(fit.problem.survey.species), list(columns)
-    ]
-    wide = wide.rename(columns=columns).assign(
-        **{"Sites with a detection": (fit.problem.survey.site_detections > 0).sum(axis=0)}
-    )
-    listed = Table.of(wide.rename_axis("Species").reset_index(), "Means, with 95% intervals.")
+    survey, table = fit.problem.survey, fit.species_effects()
+    table["cell"] = [f"{number(r.mean)} ({number(r.lower)} to {number(r.upper)})" for r in table.itertuples()]
+    wide = table.pivot(index="species", columns="parameter", values="cell")
+    wide = wide.loc[list(survey.species), list(SPECIES_HEADERS)].rename(columns=SPECIES_HEADERS)
+    wide["Sites with a detection"] = (survey.site_detections > 0).sum(axis=0)
+    estimates = Table.of(wide.rename_axis("Species").reset_index(), "Means, with 95% intervals.")
     if len(wide) == 1:
-        return Section("Species", [listed])
-    slopes = [
-        name
-        for name in dict.fromkeys(table["parameter"])
-        if name not in (*columns, "Intercept", "occ_Intercept")
+        return Section("Species", [estimates])
+    titles = {"mean_occupancy": "Occupancy by species"}
+    titles["mean_detection"] = "Detection of a species that is present"
+    for name in table["parameter"].unique():
+        if name not in (*SPECIES_HEADERS, *fit.problem.design.intercepts):
+            titles[name] = f"{name} by species"
+    pictures = [
+        Picture.of(plots.species(fit, name), f"{titles[name]}: medians and 95% intervals.")
+        for name in list(titles)[:MAX_FIGURES]
     ]
-    captions = {
-        "mean_occupancy": "Occupancy by species",
-        "mean_detection": "Detection of a species that is present",
-    }
-    shown = [
-        Picture.of(
-            plots.species(fit, name),
-            f"{captions.get(name, f'{name} by species')}: medians and 95% intervals.",
-        )
-        for name in [*captions, *slopes][:MOST_FIGURES]
-    ]
-    more = (
-        [Section("Each species' response to covariates", [Gallery(shown[2:])], folded=True)]
-        if shown[2:]
-        else []
-    )
-    return Section("Species", [Gallery(shown[:2]), *more, Section("Table of species", [listed], folded=True)])
+    blocks: list[Block] = [Gallery(pictures[:2])]
+    if len(pictures) > 2:
+        blocks.append(Section("Each species' response to covariates", [Gallery(pictures[2:])], folded=True))
+    return Section("Species", [*blocks, Section("Table of species", [estimates], folded=True)])
 
 
 def _sites(fit: OccupancyFit) -> Section:
     table = fit.site_richness().drop(columns="median").rename(columns=HEADERS | {"site": "Site"})
-    picture = Picture.of(
-        plots.site_richness(fit), "Species at each site, given its detections, with 95% intervals."
-    )
+    caption = "Species at each site, given its detections, with 95% intervals."
+    picture = Picture.of(plots.site_richness(fit), caption)
     return Section("Sites", [picture, Section("Table of sites", [Table.of(table)], folded=True)])
 
 
 def _checks(fit: OccupancyFit) -> Section:
-    table = fit.predictive_checks().drop(columns=["sd", "median"])
-    table = table.rename(columns=HEADERS | {"mean": "Expected", "p_value": "Share above", "fits": "Fits"})
+    headers = HEADERS | {"statistic": "Statistic", "mean": "Expected", "p_value": "p-value", "fits": "Fits"}
+    table = fit.predictive_checks().drop(columns=["sd", "median"]).rename(columns=headers)
     caption = (
-        "The survey beside surveys simulated from the fit, with the same species, sites and visits. To allow "
-        f"for their number, a check fails only if the share above is within {EXTREME:g} of 0 or 1."
+        "The survey beside surveys simulated from the fit, with the same species, sites and visits. The "
+        f"p-values are two-sided, and are judged together, at a false discovery rate of {FALSE_ALARMS:.0%}."
     )
     loo = fit.loo().iloc[0]
-    trust = (
-        f"Pareto k is too high to trust for {loo['high_pareto_k']:,} of the {loo['units']:,} units."
-        if loo["high_pareto_k"]
-        else f"Pareto k is low enough for all {loo['units']:,} units."
-    )
+    trust = f"Pareto k is low enough for all {loo['units']:,} units."
+    if loo["high_pareto_k"]:
+        trust = f"Pareto k is too high to trust for {loo['high_pareto_k']:,} of the {loo['units']:,} units."
     score = (
         f"Leave-one-out score: {loo['loo']:,.1f} (standard error {loo['loo_se']:,.1f}; smaller is better), "
         f"with {loo['p_loo']:,.1f} effective parameters. The unit left out is {loo['left_out']}. {trust}"
@@ -181,13 +142,6 @@ def _methods(fit: OccupancyFit) -> Iterator[Block]:
     )
     yield Table.of(fit.priors().rename(columns=str.capitalize), caption)
     chains, draws = outcome.stats["diverging"].shape
-    yield Bullets(
-        [
-            f"Sampler: {settings['sampler']}, {chains} chains of {draws:,} draws after {outcome.warmup:,} of "
-            "warm-up, "
-            f"seed {settings['seed']}.",
-            "Versions: "
-            + ", ".join(f"{name} {version}" for name, version in settings["versions"].items())
-            + ".",
-        ]
-    )
+    sampler = f"{settings['sampler']}, {chains} chains of {draws:,} draws after {outcome.warmup:,} of warm-up"
+    versions = ", ".join(f"{name} {version}" for name, version in settings["versions"].items())
+    yield Bullets([f"Sampler: {sampler}, seed {settings['seed']}.", f"Versions: {versions}."])

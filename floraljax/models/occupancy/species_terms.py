@@ -7,7 +7,7 @@ ones, and the model would be certain that none was missed.
 from collections.abc import Collection
 
 from floraljax.regression.formula import Formula, parse
-from floraljax.regression.formula.expressions import Column, Expression
+from floraljax.regression.formula.expressions import ColumnName, Expression
 
 
 def with_species_effects(formula: Formula, traits: Collection[str]) -> Formula:
@@ -18,19 +18,18 @@ def with_species_effects(formula: Formula, traits: Collection[str]) -> Formula:
     """
     if "species" in formula.columns:
         return formula
-    kept = [
-        term
+    slopes = [
+        ":".join(map(_quoted, term))
         for term in formula.fixed
-        if not any(name in traits for variable in term for name, _ in variable.columns)
+        if term and not any(name in traits for variable in term for name, _ in variable.columns)
     ]
-    slopes = [":".join(map(_spelled, term)) for term in kept if term]
     intercept = "1"
     if len(slopes) == len(formula.fixed) > 0:  # The user took the intercept out.
         intercept = "0"
     return parse(f"{formula.text} + ({' + '.join([intercept, *slopes])} | species)")
 
 
-def _spelled(variable: Expression) -> str:
-    if isinstance(variable.tree, Column):
+def _quoted(variable: Expression) -> str:
+    if isinstance(variable.tree, ColumnName):
         return f"`{variable.text}`"
     return variable.text

@@ -10,8 +10,6 @@ import pandas as pd
 
 from floraljax.engine.sampling import seed_bits
 from floraljax.errors import InputError
-from floraljax.models.occupancy.answers import checks
-from floraljax.models.occupancy.answers.posterior import Posterior
 from floraljax.models.occupancy.problem import DEFAULT_FORMULA, Occupancy, occupancy, read_formulas
 from floraljax.models.occupancy.simulate import Simulation, simulate_occupancy
 from floraljax.results import Fit
@@ -23,6 +21,7 @@ RIVALS = ("occupancy", "detection")
 
 _FORMULA = Key((str,), 'a formula in quotes, such as "~ (1 | species)"')
 _COUNT = Key((int,), "a whole number")
+_NUMBER = Key(NUMBER, "a number")
 TRUTH_KEYS = {
     "species": _COUNT._replace(default=30),
     "pool": _COUNT,
@@ -34,6 +33,7 @@ TRUTH_KEYS = {
 }
 FIT_KEYS = {**dict.fromkeys(RIVALS, _FORMULA), "augment": Key((int, str), 'a whole number or "auto"')}
 TABLES = ("detections", "sites", "visits", "traits")
+DATA_KEYS = (*TABLES, "present", "columns", "wide", "ignore", "one_season", "encoding")
 # The cost of a fit of 30 species at 50 sites.
 TYPICAL_COST = 50
 
@@ -58,31 +58,28 @@ class OccupancySimulator(Simulator):
                 )
             del truths["species"]
         for name, values in sorted(parameters.items()):
-            truths[f"true_{name}"] = keys.levels(
-                f"{name} under [truth.parameters]", Key(NUMBER, "a number"), values
-            )
-        return truths, keys.factors(
-            "fit", fit, FIT_KEYS if kind == "recovery" else dict.fromkeys(RIVALS, _FORMULA)
-        )
+            truths[f"true_{name}"] = keys.levels(f"{name} under [truth.parameters]", _NUMBER, values)
+        fit_keys = FIT_KEYS if kind == "recovery" else dict.fromkeys(RIVALS, _FORMULA)
+        return truths, keys.factors("fit", fit, fit_keys)
 
     def simulate(self, replicate: int) -> Truth:
         """The truth's `data` are a `Simulation`."""
-        given, bits = self.truth, seed_bits(self.seed, self.stream(replicate), "community")
-        stated = {key.removeprefix("true_"): value for key, value in given.items() if key.startswith("true_")}
-        drawn = self.kind == "calibration"
-        visits = given["visits"]
-        if given.get("missing") and min(given["sites"], visits) > 0:
-            made = np.random.default_rng(bits).random((given["sites"], visits)) >= given["missing"]
+        cell, bits = self.truth, seed_bits(self.seed, self.stream(replicate), "community")
+        stated = {key.removeprefix("true_"): value for key, value in cell.items() if key.startswith("true_")}
+        from_priors = self.kind == "calibration"
+        visits = cell["visits"]
+        if cell.get("missing") and min(cell["sites"], visits) > 0:
+            made = np.random.default_rng(bits).random((cell["sites"], visits)) >= cell["missing"]
             visits = pd.DataFrame(np.argwhere(made) + 1, columns=["site", "visit"])
         simulation = simulate_occupancy(
-            given.get("species", given.get("pool")),
-            given["sites"],
+            cell.get("species", cell.get("pool")),
+            cell["sites"],
             visits,
-            occupancy=given["occupancy"],
-            detection=given["detection"],
-            truth="prior" if drawn else stated,
-            priors=self.priors if drawn else None,
-            pool=given.get("pool"),
+            occupancy=cell["occupancy"],
+            detection=cell["detection"],
+            truth="prior" if from_priors else stated,
+            priors=self.priors if from_priors else None,
+            pool=cell.get("pool"),
             seed=int.from_bytes(bits[:2].tobytes()),
         )
         return Truth({(name, ""): value for name, value in simulation.truth.items()}, simulation)
@@ -111,51 +108,35 @@ class OccupancySimulator(Simulator):
         return problems[-1]
 
     def cost(self) -> float:
-        trials = (
-            self.truth.get("pool", self.truth.get("species")) * self.truth["sites"] * self.truth["visits"]
-        )
-        return TYPICAL_COST * max(1, trials / 6000)
+        species = self.truth.get("pool", self.truth.get("species"))
+        return TYPICAL_COST * max(1, species * self.truth["sites"] * self.truth["visits"] / 6000)
 
     def truth_for(self, truth: Truth, options: Mapping[str, Any]) -> Truth:
         """Omega is a share of the pool, so it has no true value in a fit with another pool."""
         if "augment" not in options:
             return truth
-        return truth._replace(
-            values={key: v for key, v in truth.values.items() if not key[0].startswith("Omega")}
-        )
+        values = {key: value for key, value in truth.values.items() if not key[0].startswith("Omega")}
+        return truth._replace(values=values)
 
     def log_likelihood_at(self, fit: Fit[Occupancy], truth: Truth) -> float:
-        """Of the detections of the known species. A truth with other formulas than the fit's has none."""
+        """It is NaN if the fit has other formulas than the truth."""
         problem, simulation = fit.problem, truth.data
         if any(problem.formulas[part].text != simulation.formulas[part].text for part in RIVALS):
             return np.nan
-        return log_likelihood_at_truth(problem, simulation)
+        return simulation.log_likelihood(problem)
 
     @classmethod
     def read(cls, data: Any, fit: Any, base: Path) -> Occupancy:
-        data = keys.table(
-            "data", data, [*TABLES, "present", "columns", "wide", "ignore", "one_season", "encoding"]
-        )
+        data = keys.table("data", data, DATA_KEYS)
         if "detections" not in data:
             raise InputError(
                 'A sensitivity study needs your survey: under [data], write detections = "seen.csv".'
             )
         allowed = FIT_KEYS | {"identical_species": Key((bool,), "true or false")}
-        given = keys.table("fit", fit, allowed)
-        checked = {key: allowed[key].checked(f"{key} under [fit]", value) for key, value in given.items()}
+        options = keys.table("fit", fit, allowed)
+        checked = {key: allowed[key].checked(f"{key} under [fit]", value) for key, value in options.items()}
         return occupancy(**located(data, TABLES, base), **checked)
 
     @classmethod
     def cost_of(cls, problem: Occupancy) -> float:
         return 4 * TYPICAL_COST
-
-
-def log_likelihood_at_truth(problem: Occupancy, simulation: Simulation) -> float:
-    known = pd.Index(simulation.survey.species).get_indexer(problem.survey.species)
-    fixed, *groups = problem.design.blocks
-    blocks = [np.reshape([simulation.truth[name] for name in fixed.names], (1, -1, 1, 1))]
-    for block in groups:
-        effects = simulation.effects[block.label][None]
-        blocks.append(effects[..., known] if block.by_species else effects)
-    at_truth = Posterior(problem, {}, blocks, np.ones((1, len(known)), bool))
-    return float(sum(block.sum() for block in checks.log_likelihood(at_truth, "site-species")))

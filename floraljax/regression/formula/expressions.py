@@ -14,22 +14,23 @@ from typing import Any
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.regression.formula.frames import Covariate, Factor
-from floraljax.regression.formula.functions import FUNCTIONS, MAKE_FACTORS, Memory, numbers
-from floraljax.regression.formula.tokens import Token, Tokens, spell
+from floraljax.regression.formula.frames import Covariate
+from floraljax.regression.formula.functions import FUNCTIONS, MAKE_FACTORS, FittedState, numbers
+from floraljax.regression.formula.tokens import Token, Tokens, deparse
+from floraljax.tables import Factor
 
 MAX_WORDS = 60
 
-_PYTHON = {"^": "**", "&": "and", "|": "or", "!": "not"}
+_PYTHON_OPERATORS = {"^": "**", "&": "and", "|": "or", "!": "not"}
 _CONSTANTS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "pi": np.pi}
-_SWITCHES = {"T": True, "F": False}
+_SHORT_BOOLEANS = {"T": True, "F": False}
 _OPERATORS: dict[type, np.ufunc] = {
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power},
     **{ast.USub: np.negative, ast.UAdd: np.positive, ast.Not: np.logical_not},
     **{ast.And: np.logical_and, ast.Or: np.logical_or, ast.Eq: np.equal, ast.NotEq: np.not_equal},
     **{ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal},
 }
-_INSTEAD = {
+_ALTERNATIVES = {
     **dict.fromkeys(("s", "t2", "te", "gp", "cr"), "Use a spline basis, such as ns(x, df = 4)."),
     **dict.fromkeys(("gr", "mm"), "Write a group term as (1 | group)."),
     "mo": "Use factor(x), or the numbers themselves.",
@@ -38,7 +39,7 @@ _INSTEAD = {
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnName:
     name: str
 
 
@@ -61,7 +62,7 @@ class Expression:
     @classmethod
     def read(cls, tokens: Tokens) -> Expression:
         words: dict[str, Token] = {}
-        text, source = spell(tokens), _placeholders(tokens, words)
+        text, source = deparse(tokens), _placeholders(tokens, words)
         if len(source.split()) > 3 * MAX_WORDS or len(words) > MAX_WORDS:
             raise InputError(f"The term {text[:30]}... is too long. Work it out as a column of the table.")
         try:
@@ -70,17 +71,17 @@ class Expression:
             raise InputError(f"Cannot read the term {text}. Check its signs and commas.") from None
         if not _columns(tree):
             raise InputError(f"The term {text} uses no column. Remove it.")
-        return cls(tree.name if isinstance(tree, Column) else text, tree)
+        return cls(tree.name if isinstance(tree, ColumnName) else text, tree)
 
     @property
     def columns(self) -> list[tuple[str, bool]]:
         """Each use of a column, and whether it is only for its labels, as in factor(year)."""
         return _columns(self.tree)
 
-    def evaluate(self, covariates: Mapping[str, Covariate], memories: dict[Any, Memory]) -> Any:
+    def evaluate(self, covariates: Mapping[str, Covariate], states: dict[Any, FittedState]) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return _evaluate(self.tree, covariates, memories)
+                return _evaluate(self.tree, covariates, states)
         except InputError as error:
             raise InputError(f"Cannot work out {self.text}: {error}.") from None
         except (TypeError, ValueError, IndexError):
@@ -93,7 +94,7 @@ def _placeholders(tokens: Tokens, words: dict[str, Token]) -> str:
         if token.kind == "bracket":
             pieces.append(f"( {_placeholders(token.inside, words)} )")
         elif token.kind == "sign":
-            pieces.append(_PYTHON.get(token.value, token.value))
+            pieces.append(_PYTHON_OPERATORS.get(token.value, token.value))
         else:
             pieces.append(f"w{len(words)}")
             words[pieces[-1]] = token
@@ -121,7 +122,7 @@ def _convert(node: ast.AST, words: Mapping[str, Token]) -> Any:
 
 def _word(token: Token) -> Any:
     if token.kind == "name":
-        return _CONSTANTS.get(token.value, Column(token.value))
+        return _CONSTANTS.get(token.value, ColumnName(token.value))
     return float(token.value) if token.kind == "number" else token.value
 
 
@@ -129,33 +130,33 @@ def _call(
     name: str, arguments: list[ast.expr], keywords: list[ast.keyword], words: Mapping[str, Token]
 ) -> Call:
     if name not in FUNCTIONS:
-        instead = _INSTEAD.get(name, f"The functions are {', '.join(FUNCTIONS)} and offset.")
-        raise InputError(f"{name}() cannot be used here. {instead}")
+        advice = _ALTERNATIVES.get(name, f"The functions are {', '.join(FUNCTIONS)} and offset.")
+        raise InputError(f"{name}() cannot be used here. {advice}")
     named = []
     for keyword in keywords:
         if keyword.arg is None:
             raise SyntaxError
         value = _convert(keyword.value, words)
-        value = _SWITCHES.get(value.name, value) if isinstance(value, Column) else value
+        value = _SHORT_BOOLEANS.get(value.name, value) if isinstance(value, ColumnName) else value
         named.append((words[keyword.arg].value, value))
     return Call(name, tuple(_convert(argument, words) for argument in arguments), tuple(named))
 
 
 def _columns(tree: Any, as_labels: bool = False) -> list[tuple[str, bool]]:
     if not isinstance(tree, Call):
-        return [(tree.name, as_labels)] if isinstance(tree, Column) else []
+        return [(tree.name, as_labels)] if isinstance(tree, ColumnName) else []
     branches = (*tree.arguments, *(value for _, value in tree.keywords))
     return [use for branch in branches for use in _columns(branch, tree.function in MAKE_FACTORS)]
 
 
-def _evaluate(tree: Any, covariates: Mapping[str, Covariate], memories: dict[Any, Memory]) -> Any:
+def _evaluate(tree: Any, covariates: Mapping[str, Covariate], states: dict[Any, FittedState]) -> Any:
     if not isinstance(tree, Call):
-        return covariates[tree.name] if isinstance(tree, Column) else tree
-    values = [_evaluate(argument, covariates, memories) for argument in tree.arguments]
+        return covariates[tree.name] if isinstance(tree, ColumnName) else tree
+    values = [_evaluate(argument, covariates, states) for argument in tree.arguments]
     if isinstance(tree.function, str):
-        named = {name: _evaluate(value, covariates, memories) for name, value in tree.keywords}
+        named = {name: _evaluate(value, covariates, states) for name, value in tree.keywords}
         # Keyed by `repr`, since scale = TRUE and scale = 1 are equal in Python.
-        return FUNCTIONS[tree.function](memories.setdefault(repr(tree), {}), *values, **named)
+        return FUNCTIONS[tree.function](states.setdefault(repr(tree), {}), *values, **named)
     if tree.function in (np.equal, np.not_equal) and any(isinstance(value, Factor) for value in values):
         return tree.function(*(Factor.of(_at_least_column(value)).labels for value in values))
     return tree.function(*map(numbers, values))

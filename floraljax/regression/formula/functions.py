@@ -1,6 +1,6 @@
 """The functions that a formula may call, with R's names and arguments.
 
-Each takes first a `memory`, in which it keeps what it learns from the fitted data (a mean, knots, levels),
+Each takes first a `state`, in which it keeps what it estimates from the fitted data (a mean, knots, levels),
 so that new data are put on the same scale.
 """
 
@@ -12,11 +12,12 @@ from formulaic.transforms import basis_spline, natural_cubic_spline
 from formulaic.transforms import poly as polynomials
 
 from floraljax.errors import InputError
-from floraljax.regression.formula.frames import Covariate, Factor
+from floraljax.regression.formula.frames import Covariate
+from floraljax.tables import Factor
 
 MAX_BASIS = 30
 
-type Memory = dict[str, Any]
+type FittedState = dict[str, Any]
 
 
 def numbers(value: Any) -> np.ndarray:
@@ -35,14 +36,14 @@ def _column(value: Any) -> np.ndarray:
     return column
 
 
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if np.ndim(value) or float(numbers(value)) not in range(least, MAX_BASIS + 1):
-        raise InputError(f"{name} must be a whole number from {least} to {MAX_BASIS}")
+def _count(name: str, value: Any, minimum: int = 1) -> int:
+    if np.ndim(value) or float(numbers(value)) not in range(minimum, MAX_BASIS + 1):
+        raise InputError(f"{name} must be a whole number from {minimum} to {MAX_BASIS}")
     return int(value)
 
 
-def _plain(function: Callable[..., Any], count: int = 1) -> Callable[..., np.ndarray]:
-    def call(memory: Memory, *values: Any) -> np.ndarray:
+def _elementwise(function: Callable[..., Any], count: int = 1) -> Callable[..., np.ndarray]:
+    def call(state: FittedState, *values: Any) -> np.ndarray:
         if len(values) != count:
             raise TypeError
         return function(*map(numbers, values))
@@ -51,61 +52,66 @@ def _plain(function: Callable[..., Any], count: int = 1) -> Callable[..., np.nda
 
 
 def _statistic(function: Callable[[np.ndarray], Any]) -> Callable[..., float]:
-    return lambda memory, x: memory.setdefault("value", function(_column(x)))
+    return lambda state, x: state.setdefault("value", function(_column(x)))
 
 
-def _log(memory: Memory, x: Any, base: Any = np.e) -> np.ndarray:
+def _log(state: FittedState, x: Any, base: Any = np.e) -> np.ndarray:
     return np.log(numbers(x)) / np.log(numbers(base))
 
 
-def _scale(memory: Memory, x: Any, center: Any = True, scale: Any = True) -> np.ndarray:
+def _scale(state: FittedState, x: Any, center: Any = True, scale: Any = True) -> np.ndarray:
     x = _column(x)
-    shift = memory.setdefault("center", x.mean() * center if isinstance(center, bool) else numbers(center))
-    if "scale" not in memory:
-        spread = np.sqrt(np.square(x - shift).sum() / max(len(x) - 1, 1))
-        memory["scale"] = (spread if scale else 1.0) if isinstance(scale, bool) else numbers(scale)
+    if not state:
         if scale is True and np.ptp(x) == 0:
             raise InputError("the column has the same value on every row")
-    return (x - shift) / memory["scale"]
+        state["center"] = x.mean() if center is True else numbers(center)
+        if isinstance(scale, bool):
+            scale = _root_mean_square(x - state["center"]) if scale else 1.0
+        state["scale"] = numbers(scale)
+    return (x - state["center"]) / state["scale"]
 
 
-def _poly(memory: Memory, x: Any, degree: Any = 1, raw: Any = False) -> np.ndarray:
+def _root_mean_square(deviations: np.ndarray) -> float:
+    return np.sqrt(np.square(deviations).sum() / max(len(deviations) - 1, 1))
+
+
+def _poly(state: FittedState, x: Any, degree: Any = 1, raw: Any = False) -> np.ndarray:
     x, degree = _column(x), _count("degree", degree)
-    if not memory and not raw and len(np.unique(x)) <= degree:
+    if not state and not raw and len(np.unique(x)) <= degree:
         raise InputError(f"a degree of {degree} needs more than {degree} distinct values")
-    return np.asarray(polynomials(x, degree, raw=bool(raw), _state=memory)).T
+    return np.asarray(polynomials(x, degree, raw=bool(raw), _state=state)).T
 
 
-def _knots(memory: Memory, x: np.ndarray, inner: int, knots: Any) -> list[float]:
+def _knots(state: FittedState, x: np.ndarray, inner: int, knots: Any) -> list[float]:
     """The given inner knots, or `inner` of them at equally spaced quantiles."""
-    if "inner" not in memory:
-        placed = np.quantile(x, np.linspace(0, 1, inner + 2)[1:-1]) if knots is None else numbers(knots)
-        placed = np.sort(np.ravel(placed))
-        if len(placed) > MAX_BASIS or (np.diff([x.min(), *placed, x.max()]) <= 0).any():
+    if "inner" not in state:
+        positions = np.quantile(x, np.linspace(0, 1, inner + 2)[1:-1]) if knots is None else numbers(knots)
+        positions = np.sort(np.ravel(positions))
+        if len(positions) > MAX_BASIS or (np.diff([x.min(), *positions, x.max()]) <= 0).any():
             raise InputError("its knots must differ and lie inside the data's range. Lower df, or give knots")
-        memory["inner"], memory["basis"] = placed.tolist(), {}
-    return memory["inner"]
+        state["inner"], state["basis"] = positions.tolist(), {}
+    return state["inner"]
 
 
-def _bs(memory: Memory, x: Any, df: Any = None, knots: Any = None, degree: Any = 3) -> np.ndarray:
+def _bs(state: FittedState, x: Any, df: Any = None, knots: Any = None, degree: Any = 3) -> np.ndarray:
     x, degree = _column(x), _count("degree", degree)
-    knots = _knots(memory, x, 0 if df is None else _count("df", df, degree) - degree, knots)
-    basis = basis_spline(x, knots=knots, degree=degree, extrapolation="extend", _state=memory["basis"])
+    knots = _knots(state, x, 0 if df is None else _count("df", df, degree) - degree, knots)
+    basis = basis_spline(x, knots=knots, degree=degree, extrapolation="extend", _state=state["basis"])
     return np.array(list(basis.values()))
 
 
-def _ns(memory: Memory, x: Any, df: Any = 1, knots: Any = None) -> np.ndarray:
+def _ns(state: FittedState, x: Any, df: Any = 1, knots: Any = None) -> np.ndarray:
     """Natural cubic splines. They span what R's do; a coefficient is the rise from the first knot."""
     x = _column(x)
-    knots = _knots(memory, x, _count("df", df) - 1, knots)
-    return np.array(list(natural_cubic_spline(x, knots=knots, _state=memory["basis"]).values()))[1:]
+    knots = _knots(state, x, _count("df", df) - 1, knots)
+    return np.array(list(natural_cubic_spline(x, knots=knots, _state=state["basis"]).values()))[1:]
 
 
 def _labels(values: Any) -> list[str]:
     return Factor.of(np.atleast_1d(values)).labels.tolist()
 
 
-def _factor(memory: Memory, x: Covariate, levels: Any = None) -> Factor:
+def _factor(state: FittedState, x: Covariate, levels: Any = None) -> Factor:
     if not isinstance(x, Factor) and np.ndim(x) != 1:
         raise InputError("its first argument must be one column")
     factor = Factor.of(x)
@@ -117,24 +123,24 @@ def _factor(memory: Memory, x: Covariate, levels: Any = None) -> Factor:
     return factor.ordered(level for level in _labels(levels) if level in factor.levels)
 
 
-def _relevel(memory: Memory, x: Covariate, ref: Any) -> Factor:
-    factor, first = _factor(memory, x), _labels(ref)[0]
-    if not memory.setdefault("found", first in factor.levels):
+def _relevel(state: FittedState, x: Covariate, ref: Any) -> Factor:
+    factor, first = _factor(state, x), _labels(ref)[0]
+    if not state.setdefault("has_level", first in factor.levels):
         raise InputError(f"the column has no level {first!r}")
     return factor.ordered([first, *factor.levels])
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "I": lambda memory, x: x,
-    "c": lambda memory, *values: np.array(values),
+    "I": lambda state, x: x,
+    "c": lambda state, *values: np.array(values),
     "log": _log,
-    **{name: _plain(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
-    **{name: _plain(getattr(np, name)) for name in ("sin", "cos")},
-    "pmin": _plain(np.minimum, 2),
-    "pmax": _plain(np.maximum, 2),
-    "as.numeric": _plain(np.positive),
+    **{name: _elementwise(getattr(np, name)) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
+    **{name: _elementwise(getattr(np, name)) for name in ("sin", "cos")},
+    "pmin": _elementwise(np.minimum, 2),
+    "pmax": _elementwise(np.maximum, 2),
+    "as.numeric": _elementwise(np.positive),
     **{name: _statistic(getattr(np, name)) for name in ("mean", "median", "min", "max")},
-    "sd": _statistic(lambda x: np.sqrt(np.square(x - x.mean()).sum() / max(len(x) - 1, 1))),
+    "sd": _statistic(lambda x: _root_mean_square(x - x.mean())),
     "scale": _scale,
     "poly": _poly,
     "bs": _bs,

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import formulaic
 from formulaic.errors import FormulaicError
 
 from floraljax.errors import InputError
 from floraljax.regression.formula.expressions import Expression
-from floraljax.regression.formula.tokens import Token, Tokens, spell, split, tokenise
+from floraljax.regression.formula.tokens import Token, Tokens, deparse, split, tokenise
 
 MAX_TERMS = 200
 
@@ -50,6 +51,11 @@ class Formula:
         return list(dict.fromkeys(variable for term in terms for variable in term))
 
     @property
+    def covariates(self) -> list[str]:
+        """The columns that its terms and offsets read, as opposed to those that only name groups."""
+        return list(dict.fromkeys(name for variable in self.expressions for name, _ in variable.columns))
+
+    @property
     def columns(self) -> dict[str, bool]:
         """The columns that the formula reads, and whether it needs only their labels."""
         uses = [use for variable in self.expressions for use in variable.columns]
@@ -60,7 +66,7 @@ class Formula:
 def parse(text: str, name: str = "formula", aliases: dict[str, str] | None = None) -> Formula:
     """Read a one-sided formula. `name` is what messages call it, and `aliases` renames columns."""
     if not isinstance(text, str):
-        raise InputError(f'The {name} must be text, such as "~ x + (1 | species)", not {text!r}.')
+        raise InputError(f'The {name} must be text, such as "~ x + (1 | group)", not {text!r}.')
     try:
         return _formula(_renamed(tokenise(text), aliases or {}))
     except InputError as error:
@@ -78,8 +84,8 @@ def _renamed(tokens: Tokens, aliases: dict[str, str]) -> Tokens:
 def _formula(tokens: Tokens) -> Formula:
     *left, (_, tokens) = split(tokens, "~")
     if len(left) > 1 or (left and left[0][1]):
-        raise InputError("It takes one '~', with nothing before it, as in ~ x + (1 | species).")
-    plain: list[Token] = []
+        raise InputError("It takes one '~', with nothing before it, as in ~ x + (1 | group).")
+    fixed_tokens: list[Token] = []
     offsets, groups = [], list[GroupTerm]()
     for sign, run in _summands(tokens):
         match run:
@@ -88,14 +94,14 @@ def _formula(tokens: Tokens) -> Formula:
             case (Token("name", "offset"), Token("bracket", _, inside)) if sign == "+":
                 offsets.append(Expression.read(inside))
             case _:
-                plain += [Token("sign", sign), *run]
-    fixed = _expand((Token("number", "1"), *plain))
+                fixed_tokens += [Token("sign", sign), *run]
+    fixed = _expand((Token("number", "1"), *fixed_tokens))
     distinct = tuple(dict.fromkeys(offsets)), tuple(dict.fromkeys(groups))
-    return Formula(f"~ {spell(tokens)}", fixed, *distinct, _NAMED_INTERCEPT not in _summands(tokens))
+    return Formula(f"~ {deparse(tokens)}", fixed, *distinct, _NAMED_INTERCEPT not in _summands(tokens))
 
 
 def _summands(tokens: Tokens) -> Iterator[tuple[str, Tokens]]:
-    """The runs that are added or taken away. As in R, `x + -1` is `x - 1`."""
+    """The runs of tokens that are added or taken away. As in R, `x + -1` is `x - 1`."""
     runs, negative = split(tokens, ("+", "-")), False
     if not runs[-1][1]:
         raise InputError("A term is missing. Write ~ 1 for an intercept alone.")
@@ -108,7 +114,7 @@ def _summands(tokens: Tokens) -> Iterator[tuple[str, Tokens]]:
 
 def _group_terms(inside: Tokens) -> list[GroupTerm]:
     """One term, or for `(x | a/b)` the two terms `(x | a) + (x | a:b)`."""
-    text = f"({spell(inside)})"
+    text = f"({deparse(inside)})"
     (_, left), *middle, (bar, right) = split(inside, ("|", "||"))
     link: str | None = None
     match middle:
@@ -146,7 +152,8 @@ def _sum(tokens: Tokens, variables: dict[Expression, str], outermost: bool = Tru
     """A sum with placeholders for its variables, and a bound on the number of its terms."""
     pieces, total = [], 0
     for sign, run in sorted(_summands(tokens), key=lambda summand: summand == _NAMED_INTERCEPT):
-        run = (Token("number", "1"),) if (sign, run) == _NAMED_INTERCEPT else run
+        if (sign, run) == _NAMED_INTERCEPT:
+            run = (Token("number", "1"),)
         if outermost and run in ((Token("number", "0"),), (Token("number", "1"),)):
             pieces.append("+ 1" if (sign == "+") == (run[0].value == "1") else "- 1")
             continue
@@ -166,10 +173,8 @@ def _product(tokens: Tokens, variables: dict[Expression, str]) -> tuple[str, int
         powers = [_power(piece, variables) for _, piece in pieces]
         joins = [join for join, _ in pieces]
         if "%in%" in joins and any(count > 1 for _, count in powers[joins.index("%in%") :]):
-            raise InputError(f"In {spell(run)}, one term must follow %in%. Write the terms out with ':'.")
-        crossed = 1
-        for _, count in powers:
-            crossed *= count
+            raise InputError(f"In {deparse(run)}, one term must follow %in%. Write the terms out with ':'.")
+        crossed = prod(count for _, count in powers)
         text += f" {sign} " + ":".join(piece for piece, _ in powers)
         size = size + crossed + size * crossed
     return text, size
@@ -186,16 +191,16 @@ def _power(tokens: Tokens, variables: dict[Expression, str]) -> tuple[str, int]:
             text, size = _power((base,), variables)
             if size > 1:
                 return f"{text}^{degree}", size ** int(degree) // int(degree)
-    raise InputError(_why_not(tokens))
+    raise InputError(_term_error(tokens))
 
 
-def _why_not(tokens: Tokens) -> str:
-    text = spell(tokens)
+def _term_error(tokens: Tokens) -> str:
+    text = deparse(tokens)
     if any(token.is_sign("|", "||") for outer in tokens for token in (outer, *outer.inside)):
-        return f"A group term such as {text} stands alone in the sum, in brackets: ~ x + (1 | species)."
+        return f"A group term such as {text} stands alone in the sum, in brackets: ~ x + (1 | group)."
     if any(token.is_sign("^") for token in tokens):
         # R would read x^2 as x, without a word.
         return f"For the power {text}, write I({text}). For interactions, write (a + b + c)^2."
-    return (
-        f"Cannot read the term {text}. Join terms with + or *." if text else "A sign has no term beside it."
-    )
+    if not text:
+        return "A sign has no term beside it."
+    return f"Cannot read the term {text}. Join terms with + or *."

@@ -59,29 +59,30 @@ def tokenise(text: str) -> Tokens:
 
 def split(tokens: Tokens, signs: Collection[str]) -> list[tuple[str, Tokens]]:
     """The runs between `signs` outside brackets, each with the sign before it ("" for the first)."""
-    cuts = [place for place, token in enumerate(tokens) if token.is_sign(*signs)]
+    cuts = [index for index, token in enumerate(tokens) if token.is_sign(*signs)]
     return [
         (tokens[start].value if start >= 0 else "", tokens[start + 1 : stop])
         for start, stop in zip([-1, *cuts], [*cuts, len(tokens)], strict=True)
     ]
 
 
-def spell(tokens: Tokens) -> str:
+def deparse(tokens: Tokens) -> str:
     """`tokens` as text, spaced in one way however they were typed."""
     pieces: list[str] = []
-    for place, token in enumerate(tokens):
-        follows_value = place > 0 and tokens[place - 1].kind != "sign"
+    for index, token in enumerate(tokens):
+        follows_value = index > 0 and tokens[index - 1].kind != "sign"
         if token.kind == "bracket":
-            pieces.append(f"({spell(token.inside)})")
+            pieces.append(f"({deparse(token.inside)})")
         elif token.kind == "sign":
             spaced = follows_value and token.value in _SPACED
             pieces.append(f" {token.value} " if spaced else token.value.replace(",", ", "))
         else:
-            pieces.append(" " * follows_value + _spell_word(token))
+            space = " " if follows_value else ""
+            pieces.append(space + _quoted(token))
     return "".join(pieces)
 
 
-def _spell_word(token: Token) -> str:
+def _quoted(token: Token) -> str:
     if token.kind == "text":
         return f"'{token.value}'" if '"' in token.value else f'"{token.value}"'
     plain = token.kind == "number" or re.fullmatch(r"[^\W0-9][\w.]*", token.value)
@@ -91,12 +92,12 @@ def _spell_word(token: Token) -> str:
 def _scan(text: str) -> Iterator[Token]:
     position = 0
     while position < len(text):
-        found = _TOKEN.match(text, position)
-        if found is None or found.lastgroup is None:
+        match = _TOKEN.match(text, position)
+        if match is None or match.lastgroup is None:
             raise InputError(
                 f"Cannot read it from {text[position:].lstrip()[:20]!r} on. "
                 "Put a column whose name has spaces or signs between backticks, as in `wind speed`."
             )
-        value = found[found.lastgroup]
-        yield Token(found.lastgroup, value[1:-1] if value[0] in "`'\"" else value.replace("**", "^"))
-        position = found.end()
+        value = match[match.lastgroup]
+        yield Token(match.lastgroup, value[1:-1] if value[0] in "`'\"" else value.replace("**", "^"))
+        position = match.end()

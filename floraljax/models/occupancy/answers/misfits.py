@@ -25,7 +25,7 @@ _GENERAL = (
     "data, and whether a covariate or group effect is missing."
 )
 # What it suggests when the survey's statistic is above, and when it is below, those that the model gives.
-_MEANINGS = {
+_ADVICE = {
     "species detected": (_SPECIES, _SPECIES),
     "species detected at one site only": (_SPECIES, _SPECIES),
     "sd of sites per detected species": (_SPECIES, _SPECIES),
@@ -37,26 +37,26 @@ _MEANINGS = {
 }
 
 
-def sentences(checks: pd.DataFrame, community: bool) -> list[str]:
+def misfit_notes(checks: pd.DataFrame, community: bool) -> list[str]:
     """A note for each likely cause of the failures in the table of predictive `checks`."""
     failed = checks[~checks["fits"]]
     if not community:  # With one species, the other statistics repeat these.
         failed = failed[failed["statistic"].str.contains("pair|detections")]
-    by_meaning: dict[str, list[str]] = {}
+    by_advice: dict[str, list[str]] = {}
     for row in failed.itertuples():
-        if_high, if_low = _MEANINGS.get(row.statistic, (_GENERAL, _GENERAL))
+        if_high, if_low = _ADVICE.get(row.statistic, (_GENERAL, _GENERAL))
         name = row.statistic
         if not community:
             name = name.replace("site-species pair", "site").replace("pair", "site")
-        by_meaning.setdefault(if_high if row.p_value < 0.5 else if_low, []).append(
+        by_advice.setdefault(if_high if row.observed > row.median else if_low, []).append(
             f"{name} ({_number(row.observed)}, where it expects {_number(row.lower)} to {_number(row.upper)})"
         )
     term = "(1 | site)"
     if community and "sd of detection frequency per site" not in failed["statistic"].values:
         term = "(1 | site:species)"
     return [
-        f"The model does not reproduce this survey's {' or its '.join(found)}. {meaning.format(term=term)}"
-        for meaning, found in by_meaning.items()
+        f"The model does not reproduce this survey's {' or its '.join(findings)}. {advice.format(term=term)}"
+        for advice, findings in by_advice.items()
     ]
 
 

@@ -6,19 +6,21 @@ import numpy as np
 import pandas as pd
 
 from floraljax.errors import check_choice
-from floraljax.models.occupancy.answers.posterior import Posterior, chance, labelled, slices
-from floraljax.models.occupancy.design import PARTS, Predictor
+from floraljax.models.occupancy.answers.posterior import CommunityDraws, inverse_logit, long_table, slices
+from floraljax.models.occupancy.parameters import PARTS
 from floraljax.models.occupancy.problem import Occupancy
 from floraljax.models.occupancy.reading.covariates import read_covariate
 from floraljax.models.occupancy.reading.sources import HEADERS
 from floraljax.models.occupancy.reading.survey import check_size
-from floraljax.regression.formula import Covariate, Factor, Frame, cells
+from floraljax.regression.design import LinearPredictor
+from floraljax.regression.draws import with_new_levels
+from floraljax.regression.formula import Covariate, ModelFrame, cells
 from floraljax.results.summary import STATISTICS, describe
-from floraljax.tables import Source, Table, read_table
+from floraljax.tables import Factor, Source, Table, read_table
 
 
 def predict(
-    posterior: Posterior,
+    posterior: CommunityDraws,
     new: Source,
     part: str,
     by: str,
@@ -26,21 +28,37 @@ def predict(
     seed: int,
     encoding: str | None,
 ) -> pd.DataFrame:
+    """The table of `OccupancyFit.predict`."""
     check_choice("part", part, PARTS)
     check_choice("value of by", by, ("species", "community"))
-    problem, random = posterior.problem, np.random.default_rng(abs(seed))
-    table, predictor = read_new(problem, new, part, encoding)
-    parts, places = [], np.arange(len(table))
-    for rows in slices(len(table), posterior.present.size):
-        there = _at_levels(posterior, predictor.take(places[rows]), group_effects, random)
-        axis, draws = _by_species(*there, part) if by == "species" else _for_community(*there, part)
-        parts.append(describe(draws))
-    columns = dict(zip(STATISTICS, np.concatenate(parts, axis=1), strict=True))
-    found = labelled({"row": places, **axis}, **columns)
-    return _keys(problem, part, table).iloc[found.pop("row")].reset_index(drop=True).join(found)
+    problem, rng = posterior.problem, np.random.default_rng(abs(seed))
+    species, covariances = problem.survey.species, problem.parameters.covariances
+    table, on_all_rows = read_new(problem, new, part, encoding)
+    summaries, rows = [], np.arange(len(table))
+    for batch in slices(len(table), posterior.present.size):
+        predictor = on_all_rows.take(rows[batch])
+        predictor, blocks = with_new_levels(
+            predictor, posterior.blocks, covariances, posterior.variables, rng
+        )
+        for index, design in enumerate(predictor.designs):
+            if design.row_level is not None and not group_effects:
+                blocks[index] = np.zeros_like(blocks[index])
+        draws = replace(posterior, blocks=blocks)
+        if by == "species":
+            axis, values = {"species": species}, inverse_logit(draws.logits(predictor)[..., : len(species)])
+        else:
+            quantities = _community_quantities(draws, predictor, part)
+            axis, values = {"quantity": tuple(quantities)}, np.stack(list(quantities.values()), axis=-1)
+        summaries.append(describe(values))
+    columns = dict(zip(STATISTICS, np.concatenate(summaries, axis=1), strict=True))
+    predictions = long_table({"row": rows, **axis}, **columns)
+    keys = _row_keys(problem, part, table).iloc[predictions.pop("row")]
+    return keys.reset_index(drop=True).join(predictions)
 
 
-def read_new(problem: Occupancy, new: Source, part: str, encoding: str | None) -> tuple[Table, Predictor]:
+def read_new(
+    problem: Occupancy, new: Source, part: str, encoding: str | None
+) -> tuple[Table, LinearPredictor]:
     """The table of new sites or visits, and one part's predictor on it."""
     expect = ["site", *problem.formulas[part].columns]
     table = read_table(new, expect=expect, encoding=encoding, name="The table to predict at")
@@ -48,77 +66,43 @@ def read_new(problem: Occupancy, new: Source, part: str, encoding: str | None) -
     return table, problem.design.predictor(part, _frame(problem, part, table))
 
 
-def _frame(problem: Occupancy, part: str, table: Table) -> Frame:
+def _frame(problem: Occupancy, part: str, table: Table) -> ModelFrame:
     """The new covariates, each of the type that it had in the fit. A group's column may be left out."""
     fitted, formula = problem.survey.visit_frame().covariates, problem.formulas[part]
-    needed = {name for variable in formula.expressions for name, _ in variable.columns}
     covariates: dict[str, Covariate] = {}
     for name in (name for name in formula.columns if name in fitted):
         headers = HEADERS["site"] if name == "site" else (name,)
-        column = table.require(*headers) if name in needed else table.find(*headers)
+        column = table.require(*headers) if name in formula.covariates else table.find(*headers)
         if column is not None:
             if (gaps := table.missing(column)).any():
                 raise table.error(gaps, column, "has no value. Fill it in, or delete the row.")
             covariates[name] = read_covariate(table, column, isinstance(fitted[name], Factor))
-    return Frame(len(table), covariates, table.where)
+    return ModelFrame(len(table), covariates, table.where)
 
 
-def _keys(problem: Occupancy, part: str, table: Table) -> pd.DataFrame:
+def _row_keys(problem: Occupancy, part: str, table: Table) -> pd.DataFrame:
     """What tells the new rows apart: their site and visit, or else their numbers and covariates."""
     columns = {role: table.find(*HEADERS[role][:-1]) for role in ("site", "visit")}
     if columns["site"] is not None:
         return pd.DataFrame(
-            {role: table.labels(column, blank_ok=True) for role, column in columns.items() if column}
+            {role: table.labels(name, blank_ok=True) for role, name in columns.items() if name}
         )
-    used = {
-        name: table.find(name) for name in problem.formulas[part].columns if name in problem.survey.covariates
-    }
-    keys = {
-        name: read_covariate(table, column, isinstance(problem.survey.covariates[name], Factor))
-        for name, column in used.items()
-        if column
-    }
-    return pd.DataFrame({"row": table.rows} | {name: cells(v) for name, v in keys.items()})
+    covariates = _frame(problem, part, table).covariates.items()
+    return pd.DataFrame({"row": table.rows} | {name: cells(x) for name, x in covariates if name != "site"})
 
 
-def _at_levels(
-    posterior: Posterior, predictor: Predictor, group_effects: bool, random: np.random.Generator
-) -> tuple[Posterior, Predictor]:
-    """The posterior with effects for just these rows' levels. Those of new levels are drawn."""
-    blocks, loadings = list(posterior.blocks), list(predictor.loadings)
-    covariances = posterior.problem.parameters.covariances
-    for index, loading in enumerate(predictor.loadings):
-        if loading.row_level is not None:
-            levels, codes = np.unique(loading.row_level, return_inverse=True)
-            draws, size, fitted, across = blocks[index].shape
-            noise = random.standard_normal((draws, size, (levels >= fitted).sum(), across))
-            new = np.einsum("dkl,dlrs->dkrs", covariances[index - 1].root(posterior.named), noise)
-            blocks[index] = (
-                np.concatenate([blocks[index][:, :, levels[levels < fitted]], new], axis=2) * group_effects
-            )
-            loadings[index] = loading._replace(row_level=codes)
-    return replace(posterior, blocks=blocks), predictor._replace(loadings=tuple(loadings))
-
-
-def _by_species(
-    posterior: Posterior, predictor: Predictor, part: str
-) -> tuple[dict[str, object], np.ndarray]:
-    species = posterior.problem.survey.species
-    return {"species": species}, chance(posterior.logits(part, predictor)[..., : len(species)])
-
-
-def _for_community(
-    posterior: Posterior, predictor: Predictor, part: str
-) -> tuple[dict[str, object], np.ndarray]:
+def _community_quantities(
+    draws: CommunityDraws, predictor: LinearPredictor, part: str
+) -> dict[str, np.ndarray]:
     """The mean over the region's species, seen or not; their expected number; and a typical species."""
-    total = np.vecdot(chance(posterior.logits(part, predictor)), posterior.present[:, None].astype(float))
-    found = {f"mean_{part}": total / posterior.present.sum(axis=1, keepdims=True)}
+    total = np.vecdot(inverse_logit(draws.logits(predictor)), draws.present[:, None].astype(float))
+    quantities = {f"mean_{part}": total / draws.present.sum(axis=1, keepdims=True)}
     if part == "occupancy":
-        found["richness"] = total
-    design = posterior.problem.design
-    shared = [index for index, block in enumerate(design.blocks) if block.species_levels is None]
-    common = predictor._replace(loadings=tuple(predictor.loadings[index] for index in shared))
+        quantities["richness"] = total
+    design = draws.problem.design
+    shared = [index for index, block in enumerate(design.blocks) if block.response_levels is None]
+    common = predictor._replace(designs=tuple(predictor.designs[index] for index in shared))
     # With traits, species differ even without their effects, so this is their median.
-    logits = common.logits(part, [posterior.blocks[index] for index in shared])[..., : design.species.size]
-    found[f"typical_{part}"] = chance(np.broadcast_to(np.median(logits, axis=-1), total.shape))
-    return {"quantity": list(found)}, np.stack(list(found.values()), axis=-1)
+    logits = common.evaluate([draws.blocks[index] for index in shared])[..., : design.responses.size]
+    quantities[f"typical_{part}"] = inverse_logit(np.broadcast_to(np.median(logits, axis=-1), total.shape))
+    return quantities

@@ -1,0 +1,201 @@
+"""The priors of a regression's fixed effects, standard deviations and correlations.
+
+A default prior applies to a column once it has been made orthogonal to those before it and scaled to a mean
+square of one, so no choice of units or origin changes it. A user's prior applies to the coefficient itself,
+as in brms; for an intercept, that is its value at the covariates' means. So each block of coefficients has a
+basis in which its priors are independent, and the sampler's parameters are coordinates in those bases.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from floraljax.errors import InputError, check_choice
+from floraljax.priors import Parameter, ParameterTable, parse, positive_half
+from floraljax.regression.covariance import GroupCovariance
+from floraljax.regression.design import EffectBlock, RegressionDesign
+
+# "b" serves the intercepts too. It must be a normal prior, as an offset moves its mean.
+DEFAULT_PRIORS = {"b": "normal(0, 2.5)", "sd": "half_normal(2.5)", "cor": "lkj(1)"}
+
+_LKJ = re.compile(r"\s*lkj(?:_corr(?:_cholesky)?)?\s*\(\s*([0-9]{1,6}(?:\.[0-9]*)?|\.[0-9]+)\s*\)\s*", re.I)
+
+
+class RegressionPriors:
+    """The `rows` of a `ParameterTable`: the fixed effects "b", then all sds, then all partial correlations.
+
+    `user_priors` replace the `defaults` by name. They may also name the model's `other_parameters`, whose
+    rows the model then adds. `stated` describes each prior in words.
+
+    A block's coefficients are its matrix in `bases` times its parameters. `grams` holds the mean products of
+    its columns in that basis, and `column_scales` the root mean square of the columns themselves.
+    """
+
+    def __init__(
+        self,
+        design: RegressionDesign,
+        user_priors: Mapping[str, str],
+        defaults: Mapping[str, str] = DEFAULT_PRIORS,
+        other_parameters: Sequence[str] = (),
+    ) -> None:
+        self.design, self.defaults = design, defaults
+        self.fixed = tuple(design.blocks[0].names)
+        self.covariances = tuple(_covariance(block, design.response_key) for block in design.blocks[1:])
+        self.user_priors = self._checked(user_priors, other_parameters)
+        self.rows: list[Parameter] = []
+        self.stated: dict[str, str] = {}
+        self.bases: list[np.ndarray] = []
+        roots = [_gram_root(design, index) for index in range(len(design.blocks))]
+        self._add_fixed_effects(roots[0])
+        for block, covariance, root in zip(design.blocks[1:], self.covariances, roots[1:], strict=True):
+            self._add_sds(block, covariance, root)
+        for covariance in self.covariances:
+            self._add_correlations(covariance)
+        self.column_scales = [np.linalg.norm(root, axis=0) for root in roots]
+        self.grams = [
+            (root @ basis).T @ (root @ basis) for root, basis in zip(roots, self.bases, strict=True)
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        """Fixed effects, sds and correlations, as a summary lists them."""
+        return [*self.fixed, *(name for cov in self.covariances for name in cov.sd_names + cov.cor_names)]
+
+    @property
+    def table(self) -> ParameterTable:
+        return ParameterTable.of(self.rows)
+
+    def add(self, row: Parameter, remark: str = "") -> None:
+        """Append a parameter, and describe its prior."""
+        self.rows.append(row)
+        if row.support != row.prior.support:
+            remark += f", cut to between {row.lower:g} and {row.upper:g}"
+        self.stated[row.label or row.name] = f"{row.prior}{remark}"
+
+    def from_reported(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The inverse of `reported`: the parameters that the priors are on, as (draw, row of the table)."""
+        parameters = dict(draws)
+        parameters["b"] = np.linalg.solve(self.bases[0], np.array([draws[name] for name in self.fixed])).T
+        for covariance, basis in zip(self.covariances, self.bases[1:], strict=True):
+            parameters |= covariance.parameters(np.linalg.solve(basis, covariance.root(draws)))
+        return self.table.values(parameters)
+
+    def _checked(self, user_priors: Mapping[str, str], other_parameters: Sequence[str]) -> dict[str, str]:
+        choices = ["b", *self.fixed, "sd", "cor", *other_parameters]
+        for covariance in self.covariances:
+            choices += covariance.sd_names
+            if covariance.pairs:
+                choices.append(covariance.cor_vector)
+        spellings = {choice.replace(" ", ""): choice for choice in choices}
+        named = {spellings.get(str(name).replace(" ", ""), name): text for name, text in user_priors.items()}
+        for name in named:
+            check_choice("parameter for a prior", name, dict.fromkeys(choices))
+        return named
+
+    def _user_prior(self, name: str, family: str) -> str | None:
+        return self.user_priors.get(name, self.user_priors.get(family))
+
+    def _add_fixed_effects(self, root: np.ndarray) -> None:
+        design, block = self.design, self.design.blocks[0]
+        self._refuse_collinear(block, root, np.arange(len(root)))
+        # With an offset, the default prior is centred where the predictor's mean is zero.
+        shifts = [
+            -offset.mean() * (fixed.x.mean(axis=1) * fixed.response_x.mean(axis=1))
+            for offset, (fixed, *_) in design.predictors.values()
+        ]
+        centres = linalg.solve_triangular(root.T, np.concatenate(shifts), lower=True).round(12) + 0.0
+        to_parameters = root.copy()
+        default: Any = parse(self.defaults["b"])
+        for index, name in enumerate(self.fixed):
+            if name in design.intercepts and design.specs[block.predictors[index]].formula.centred:
+                text, remark = self.user_priors.get(name), " at the covariates' means"
+            elif text := self._user_prior(name, "b"):
+                to_parameters[index], remark = np.eye(len(root))[index], ""
+            else:
+                remark = ", standardised"
+            prior = parse(text) if text else replace(default, mean=default.mean + centres[index])
+            self.add(Parameter("b", prior, name), remark)
+        self.bases.append(linalg.solve_triangular(to_parameters, np.eye(len(root))))
+
+    def _add_sds(self, block: EffectBlock, covariance: GroupCovariance, root: np.ndarray) -> None:
+        """Correlated columns are made orthogonal only if all their sds and correlations have the defaults."""
+        texts = [self._user_prior(name, "sd") for name in covariance.sd_names]
+        is_default = np.array([text is None for text in texts])
+        to_parameters = np.diag(np.where(is_default, np.linalg.norm(root, axis=0), 1))
+        for number in set(covariance.sets):
+            members = np.flatnonzero(np.equal(covariance.sets, number))
+            set_root = _qr_triangle(root[:, members])
+            self._refuse_collinear(block, set_root, members)
+            if is_default[members].all() and not self._user_prior(covariance.cor_vector, "cor"):
+                to_parameters[np.ix_(members, members)] = set_root
+        self.bases.append(linalg.solve_triangular(to_parameters, np.eye(len(root))))
+        for name, text in zip(covariance.sd_names, texts, strict=True):
+            prior = positive_half(parse(text or self.defaults["sd"]))
+            self.add(Parameter(covariance.sd_vector, prior, name, lower=0), "" if text else ", standardised")
+
+    def _add_correlations(self, covariance: GroupCovariance) -> None:
+        text = self._user_prior(covariance.cor_vector, "cor") or self.defaults["cor"]
+        match = _LKJ.fullmatch(text)
+        if not match or float(match[1]) == 0:
+            raise InputError(f"Correlations take the prior lkj(shape), with a shape above 0, not {text!r}.")
+        for name, prior in zip(covariance.cor_names, covariance.lkj_priors(float(match[1])), strict=True):
+            self.rows.append(Parameter(covariance.cor_vector, prior, name))
+            self.stated[covariance.cor_vector] = f"lkj({float(match[1]):g})"
+
+    def _refuse_collinear(self, block: EffectBlock, root: np.ndarray, members: np.ndarray) -> None:
+        redundant = members[np.diag(root) <= 1e-7 * np.linalg.norm(root, axis=0)]
+        if redundant.size:
+            predictor = block.predictors[redundant[0]]
+            name = block.names[redundant[0]].removeprefix(self.design.specs[predictor].prefix)
+            raise InputError(
+                f"In the {predictor} formula, {name} is constant or follows from the terms before it, so its "
+                "effect cannot be told apart. Remove it, or if it is a power, use poly() or scale()."
+            )
+
+
+def reported(
+    parameters: Mapping[str, Any],
+    fixed: Sequence[str],
+    covariances: Sequence[GroupCovariance],
+    bases: Sequence[Any],
+) -> dict[str, Any]:
+    """Fixed effects, sds and correlations by name, in the covariates' own units, in NumPy or JAX."""
+    values = dict(zip(fixed, bases[0] @ parameters.get("b", np.zeros(0)), strict=True))
+    for covariance, basis in zip(covariances, bases[1:], strict=True):
+        root = basis @ covariance.cholesky(parameters)
+        sds = (root * root).sum(axis=1) ** 0.5
+        correlation = (root / sds[:, None]) @ (root / sds[:, None]).T
+        values.update(zip(covariance.sd_names, sds, strict=True))
+        values.update(
+            zip(covariance.cor_names, [correlation[pair] for pair in covariance.pairs], strict=True)
+        )
+    return values
+
+
+def _covariance(block: EffectBlock, response_key: str) -> GroupCovariance:
+    suffix = "" if block.label == response_key else f" | {block.label}"
+    return GroupCovariance(block.label, tuple(block.names), tuple(block.sets), suffix)
+
+
+def _gram_root(design: RegressionDesign, index: int) -> np.ndarray:
+    """The triangular R for which R'R holds the mean products of a block's columns, within each predictor."""
+    roots = [np.empty((0, 0))]
+    for predictor in design.predictors.values():
+        columns = predictor.designs[index]
+        if len(columns.x):
+            # The columns over all rows and responses are the column-wise Kronecker product of the two sides.
+            sides = [_qr_triangle(x.T / np.sqrt(x.shape[1])) for x in (columns.x, columns.response_x)]
+            sides = [side[(abs(side) > 1e-14 * np.linalg.norm(side, axis=0)).any(axis=1)] for side in sides]
+            roots.append(_qr_triangle(linalg.khatri_rao(*sides)))
+    return linalg.block_diag(*roots)
+
+
+def _qr_triangle(columns: np.ndarray) -> np.ndarray:
+    """The square R of a QR decomposition, with a diagonal that is not negative."""
+    size = columns.shape[1]
+    triangle = np.linalg.qr(np.pad(columns, ((0, max(size - len(columns), 0)), (0, 0))), mode="r")
+    return triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None]
