@@ -93,15 +93,14 @@ class LaplaceApproximation:
         for covariance, reliability in zip(self.priors.covariances, self.reliability[1:], strict=True):
             values.append(np.full(len(covariance.pairs), 0.5))
             errors += [0.5 / np.sqrt(reliability[:, i] @ reliability[:, j] + 2) for i, j in covariance.pairs]
-        fixed_root = linalg.solve_triangular(
-            np.linalg.cholesky(self.precision).T, np.eye(len(self.precision))
-        )
+        upper = np.linalg.cholesky(self.precision).T
+        fixed_root = linalg.solve_triangular(upper, np.eye(len(upper)))
         root = linalg.block_diag(fixed_root, np.diag([*errors, *other_sds]))
         guess, width = np.concatenate([*values, other_values]), np.linalg.norm(root, axis=1)
         # The delta method takes the covariance to the table's coordinates, up to one unit for each sd.
         centre, step = table.position(guess), 1e-5 * width
         slopes = np.fmin((table.position(guess + step) - centre) / step, 1 / width)
-        likelihoods = tuple(map(_padded, self.likelihoods, self.shapes[1:], shapes))
+        likelihoods = tuple(map(_padded, self.likelihoods, shapes))
         scale = slopes[:, None] * root
         return RegressionData(table.transform, centre, scale, tuple(self.priors.bases), likelihoods)
 
@@ -145,14 +144,11 @@ class LaplaceApproximation:
         designs = {name: predictor.designs for name, predictor in self.predictors.items()}
 
         def information(other: int) -> np.ndarray:
-            rows = [
-                [
-                    _sums(designs[a][index], designs[b][other], derivatives.information[a, b], shape)
-                    for b in designs
-                ]
-                for a in designs
-            ]
-            return bases[index].T @ np.block(rows) @ bases[other]
+            def between(a: str, b: str) -> np.ndarray:
+                return _sums(designs[a][index], designs[b][other], derivatives.information[a, b], shape)
+
+            matrix = np.block([[between(a, b) for b in designs] for a in designs])
+            return bases[index].T @ matrix @ bases[other]
 
         scores = []
         for name in designs:
@@ -190,9 +186,8 @@ def prior_quantiles(rows: Sequence[Parameter], shares: np.ndarray | list[float])
     for index, row in enumerate(rows):
         values, (lower, upper) = row.prior.quantile(np.asarray(shares)), row.support
         margin = 0.01 * min(upper - lower, 1)
-        quantiles[:, index] = np.select(
-            [values < lower, values > upper], [lower + margin, upper - margin], values
-        )
+        values[values < lower], values[values > upper] = lower + margin, upper - margin
+        quantiles[:, index] = values
     return quantiles
 
 
@@ -220,14 +215,13 @@ def _sums(first: BlockDesign, second: BlockDesign, weight: np.ndarray, shape: tu
     return sums.reshape(*sums.shape[:2], row_levels * response_levels).transpose(2, 0, 1)
 
 
-def _padded(
-    likelihood: EffectLikelihood, fitted: tuple[int, ...], shape: tuple[int, ...]
-) -> EffectLikelihood:
-    """`likelihood`, with no information on the responses that `shape` has beyond the `fitted` ones."""
-    levels = (np.arange(fitted[1])[:, None] * shape[2] + np.arange(fitted[2])).ravel()
+def _padded(likelihood: EffectLikelihood, shape: tuple[int, int, int]) -> EffectLikelihood:
+    """`likelihood` for a block of this `shape`, with no information on responses beyond those in the data."""
+    _, rows, responses = shape
+    levels = (np.arange(rows)[:, None] * responses + np.arange(likelihood.score.shape[1] // rows)).ravel()
 
     def padded(values: np.ndarray, axis: int) -> np.ndarray:
-        wide = np.zeros((*values.shape[:axis], shape[1] * shape[2], *values.shape[axis + 1 :]))
+        wide = np.zeros((*values.shape[:axis], rows * responses, *values.shape[axis + 1 :]))
         wide[(slice(None),) * axis + (levels,)] = values
         return wide
 

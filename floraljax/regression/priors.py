@@ -56,9 +56,7 @@ class RegressionPriors:
         for covariance in self.covariances:
             self._add_correlations(covariance)
         self.column_scales = [np.linalg.norm(root, axis=0) for root in roots]
-        self.grams = [
-            (root @ basis).T @ (root @ basis) for root, basis in zip(roots, self.bases, strict=True)
-        ]
+        self.grams = [root.T @ root for root in map(np.matmul, roots, self.bases)]
 
     @property
     def names(self) -> list[str]:
@@ -170,9 +168,8 @@ def reported(
         sds = (root * root).sum(axis=1) ** 0.5
         correlation = (root / sds[:, None]) @ (root / sds[:, None]).T
         values.update(zip(covariance.sd_names, sds, strict=True))
-        values.update(
-            zip(covariance.cor_names, [correlation[pair] for pair in covariance.pairs], strict=True)
-        )
+        for name, pair in zip(covariance.cor_names, covariance.pairs, strict=True):
+            values[name] = correlation[pair]
     return values
 
 

@@ -46,10 +46,8 @@ def build_case(survey: Survey, priors: RegressionPriors, augmented: bool, pool: 
         regression = approximation.data(priors.table, shapes)
     variables += [_effects_variable(block, slots, species) for block in design.blocks[1:]]
 
-    slot = np.arange(slots)
-    contents = SpeciesSlots(
-        slot < known, (slot >= known) & (slot < known + pseudo), np.float64(pool - pseudo)
-    )
+    is_known, is_used = np.arange(slots) < known, np.arange(slots) < known + pseudo
+    contents = SpeciesSlots(is_known, is_used & ~is_known, np.float64(pool - pseudo))
     data = OccupancyData(packing.pack(survey, design.predictors, counts, merged, slots), contents, regression)
     return Case({}, model, data, Guess(np.zeros(model.dim), np.ones(model.dim)), variables)
 

@@ -160,9 +160,8 @@ class OccupancyFit(Fit[Occupancy]):
 
     def log_likelihood_blocks(self) -> Iterator[np.ndarray]:
         """The units are the pairs of a site and a known species."""
-        return CommunityDraws.of(self.problem, self.outcomes[0].draws, thin=False).log_likelihood(
-            "site-species"
-        )
+        draws = CommunityDraws.of(self.problem, self.outcomes[0].draws, thin=False)
+        return draws.log_likelihood("site-species")
 
     def scores(self) -> list[criteria.Scores]:
         return [self._scores("site-species")]

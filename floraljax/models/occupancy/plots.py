@@ -104,12 +104,10 @@ def response(fit: OccupancyFit, covariate: str, part: str = "occupancy") -> Figu
     figure, (axes,) = style.panels()
     if isinstance(along, Factor):
         x = np.arange(len(x))
-        axes.set_xticks(
-            x, [style.literal(level, 12) for level in along.levels], rotation=90 if len(x) > 4 else 0
-        )
-    thin = axes.plot(
-        x, curves, color=style.GREY, lw=0.5, alpha=0.45, rasterized=curves.shape[1] > MAX_NAMED_SPECIES
-    )[0]
+        labels = [style.literal(level, 12) for level in along.levels]
+        axes.set_xticks(x, labels, rotation=90 if len(x) > 4 else 0)
+    dense = curves.shape[1] > MAX_NAMED_SPECIES
+    thin = axes.plot(x, curves, color=style.GREY, lw=0.5, alpha=0.45, rasterized=dense)[0]
     band = _band(axes, x, mean, style.BLUE)
     axes.set(xlabel=style.literal(covariate), ylabel=part.capitalize(), ylim=(0, 1))
     style.as_percent(axes.yaxis)

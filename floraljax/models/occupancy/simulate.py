@@ -91,9 +91,8 @@ class Simulation:
         return float(sum(terms.sum() for terms in CommunityDraws.of(problem, draws).log_likelihood("site")))
 
     def _seen(self) -> Survey:
-        return self.survey.with_species(
-            list(compress(self.survey.species, self.survey.detections.any(axis=0)))
-        )
+        seen = compress(self.survey.species, self.survey.detections.any(axis=0))
+        return self.survey.with_species(list(seen))
 
     def _by_row(self) -> pd.DataFrame:
         columns = {"site": self.survey.site, **self.survey.covariates, "visit": self.survey.visit}
@@ -184,24 +183,20 @@ def _planned_survey(
             "A trait table lists the species, so it cannot go with a pool. Leave out one of the two."
         )
     if sources.visits is None:
-        count = _count("visits", visits)
-        check_size(count * (len(sources.sites) if sources.sites else _count("sites", sites)), len(names))
-        labels = (
-            sources.key(sources.sites, "site").levels
-            if sources.sites
-            else range(1, _count("sites", sites) + 1)
-        )
-        grid = pd.MultiIndex.from_product([labels, range(1, count + 1)], names=["site", "visit"])
+        visit_count = _count("visits", visits)
+        site_count = len(sources.sites) if sources.sites else _count("sites", sites)
+        check_size(visit_count * site_count, len(names))
+        labels = sources.key(sources.sites, "site").levels if sources.sites else range(1, site_count + 1)
+        grid = pd.MultiIndex.from_product([labels, range(1, visit_count + 1)], names=["site", "visit"])
         sources = replace(sources, visits=Sources.read({"detections": grid.to_frame(index=False)}).detections)
     assert sources.visits is not None
     survey = planned_visits(sources.key(sources.visits, "site"), sources.key(sources.visits, "visit"), names)
+    covariate_tables = [table for table in (sources.sites, sources.visits, sources.traits) if table]
     drawn: dict[str, Covariate] = {}
     for part in reversed(PARTS):
         unit = survey.site.codes if part == "occupancy" else np.arange(len(survey.trials))
         for name, as_labels in formulas[part].columns.items():
-            in_tables = any(
-                table.find(name) for table in (sources.sites, sources.visits, sources.traits) if table
-            )
+            in_tables = any(table.find(name) for table in covariate_tables)
             if not (as_labels or in_tables or name in ("site", "species", *drawn)):
                 drawn[name] = rng.standard_normal(unit[-1] + 1)[unit]
     return with_covariates(replace(survey, covariates=drawn), sources, formulas)

@@ -36,10 +36,8 @@ def predict(
     table, on_all_rows = read_new(problem, new, part, encoding)
     summaries, rows = [], np.arange(len(table))
     for batch in slices(len(table), posterior.present.size):
-        predictor = on_all_rows.take(rows[batch])
-        predictor, blocks = with_new_levels(
-            predictor, posterior.blocks, covariances, posterior.variables, rng
-        )
+        new_rows = on_all_rows.take(rows[batch])
+        predictor, blocks = with_new_levels(new_rows, posterior.blocks, covariances, posterior.variables, rng)
         for index, design in enumerate(predictor.designs):
             if design.row_level is not None and not group_effects:
                 blocks[index] = np.zeros_like(blocks[index])
@@ -84,9 +82,8 @@ def _row_keys(problem: Occupancy, part: str, table: Table) -> pd.DataFrame:
     """What tells the new rows apart: their site and visit, or else their numbers and covariates."""
     columns = {role: table.find(*HEADERS[role][:-1]) for role in ("site", "visit")}
     if columns["site"] is not None:
-        return pd.DataFrame(
-            {role: table.labels(name, blank_ok=True) for role, name in columns.items() if name}
-        )
+        labels = {role: table.labels(name, blank_ok=True) for role, name in columns.items() if name}
+        return pd.DataFrame(labels)
     covariates = _frame(problem, part, table).covariates.items()
     return pd.DataFrame({"row": table.rows} | {name: cells(x) for name, x in covariates if name != "site"})
 
