@@ -68,11 +68,13 @@ class RegressionPriors:
         return ParameterTable.of(self.rows)
 
     def add(self, row: Parameter, remark: str = "") -> None:
-        """Append a parameter, and describe its prior."""
+        """Append a parameter, and describe its prior. One wholly outside the parameter's range is refused."""
+        name = row.label or row.name
+        ParameterTable.of([row._replace(name=name)])
         self.rows.append(row)
         if row.support != row.prior.support:
             remark += f", cut to between {row.lower:g} and {row.upper:g}"
-        self.stated[row.label or row.name] = f"{row.prior}{remark}"
+        self.stated[name] = f"{row.prior}{remark}"
 
     def from_reported(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
         """The inverse of `reported`: the parameters that the priors are on, as (draw, row of the table)."""
