@@ -1,4 +1,4 @@
-"""What the text of a cell means: a header, a label, a number, nothing, or a would-be formula."""
+"""What the text of a cell means: a header, a label, a number, no value, or a spreadsheet formula."""
 
 import re
 import unicodedata
@@ -7,6 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+type Codes = NDArray[np.intp]
+type Floats = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
 
 INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 SPACES = " \t\r\n\v\f\u00a0\u2007\u2009\u202f\u3000" + INVISIBLE
@@ -53,18 +57,21 @@ def trimmed(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(cells, SPACES)
 
 
-def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
+def blank(cells: pa.Array) -> Mask:
+    return pc.binary_length(trimmed(cells)).to_numpy() == 0
+
+
+def matches(cells: pa.Array, pattern: str) -> Mask:
     return pc.match_substring_regex(cells, pattern).to_numpy(zero_copy_only=False)
 
 
-def contains(cells: pa.Array, text: str) -> NDArray[np.bool_]:
+def contains(cells: pa.Array, text: str) -> Mask:
     return pc.match_substring(cells, text).to_numpy(zero_copy_only=False)
 
 
-def among(cells: pa.Array, words: tuple[str, ...]) -> NDArray[np.bool_]:
+def among(cells: pa.Array, words: tuple[str, ...]) -> Mask:
     """Which cells are one of the lower-case `words`, but for case and spaces."""
-    found = pc.is_in(pc.utf8_lower(trimmed(cells)), pa.array(words, cells.type))
-    return found.to_numpy(zero_copy_only=False)
+    return pc.is_in(pc.utf8_lower(trimmed(cells)), pa.array(words, cells.type)).to_numpy(zero_copy_only=False)
 
 
 def bare(cells: pa.Array) -> pa.Array:
@@ -92,12 +99,11 @@ def ungrouped(cells: pa.Array) -> pa.Array:
 def has_decimals(cells: pa.Array, mark: str) -> bool:
     """Whether some cell is a number in which `mark` can only be the decimal mark."""
     text = bare(cells)
-    return bool(
-        (matches(text, rf"^[+-]?[0-9]*[{mark}][0-9]+$") & ~matches(text, THOUSANDS_OR_DECIMALS)).any()
-    )
+    decimal = matches(text, rf"^[+-]?[0-9]*[{mark}][0-9]+$")
+    return bool((decimal & ~matches(text, THOUSANDS_OR_DECIMALS)).any())
 
 
-def to_numbers(cells: pa.Array) -> NDArray[np.float64]:
+def to_numbers(cells: pa.Array) -> Floats:
     """The finite number in each `bare` cell, with a decimal point or comma; NaN where there is none."""
     numeric = matches(cells, f"^{NUMBER}$")
     values = np.full(len(cells), np.nan)

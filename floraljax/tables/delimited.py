@@ -45,39 +45,37 @@ def read_delimited(name: str, content: bytes, expected: Collection[str], encodin
     candidates = [separator for separator in _SEPARATORS if separator in sample] or [","]
     separator = candidates[0]
     if candidates != [","]:
-        separator = max([*candidates, ","], key=lambda candidate: _merit(sample, candidate, expected))
-    table = from_rows(name, _rows(name, text, separator), expected, separator)
-    table = replace(table, encoding=encoding)
+        separator = max([*candidates, ","], key=lambda candidate: _score(sample, candidate, expected))
+    table = replace(from_rows(name, _rows(name, text, separator), expected, separator), encoding=encoding)
     if "'" not in text:
         return table
+    # Take off the apostrophes with which `write_csv` protects text that looks like a formula.
     columns = tuple(re.sub(cells.PROTECTED, r"\1", column) for column in table.columns)
     arrays = tuple(pc.replace_substring_regex(array, cells.PROTECTED, r"\1") for array in table.arrays)
     return replace(table, columns=columns, arrays=arrays)
 
 
 def _likeliest_encoding(content: bytes) -> str:
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    return found["encoding"] or "latin-1"  # no text at all, which its NUL characters will show
+    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return detected["encoding"] or "latin-1"  # no text at all, which its NUL characters will show
 
 
 def _reader(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(
-        io.BytesIO(text.encode()), "utf-8", newline=""
-    )  # a quarter of a StringIO's memory
-    return csv.reader(
-        lines, delimiter=separator, skipinitialspace=separator == " " or not strict, strict=strict
-    )
+    # This takes a quarter of a StringIO's memory.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    skip_spaces = separator == " " or not strict
+    return csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces, strict=strict)
 
 
-def _merit(sample: str, separator: str, expected: Collection[str]) -> tuple[int, int]:
-    """How many expected names `separator` brings out, and how many rows it cuts as it cuts the header."""
+def _score(sample: str, separator: str, expected: Collection[str]) -> tuple[int, int]:
+    """How many expected names `separator` reveals, and how many rows it splits as it does the header."""
     head = list(islice(_reader(sample, separator, strict=False), HEAD))
-    place, found = find_header(head, expected)
-    width = len(head[place])
-    widths = Counter(len(row) for row in head[place + 1 :])
+    header, recognised = find_header(head, expected)
+    width = len(head[header])
+    widths = Counter(len(row) for row in head[header + 1 :])
     if separator == " ":  # labels hold spaces too, so these separate only where nothing else does
-        return (found if found > 1 else 0), -1
-    return found, (1 + max(widths[width], widths[width + 1]) if width > 1 else 0)
+        return (recognised if recognised > 1 else 0), -1
+    return recognised, (1 + max(widths[width], widths[width + 1]) if width > 1 else 0)
 
 
 def _rows(name: str, text: str, separator: str) -> Iterator[Row]:

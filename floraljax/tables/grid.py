@@ -1,4 +1,4 @@
-"""From the rows of a sheet to a table: find the header, and drop what only serves the eye."""
+"""From the rows of a sheet to a table: find the header, and drop rows that hold no record."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -8,7 +8,6 @@ from statistics import median_high
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from floraljax.errors import InputError
 from floraljax.tables import cells
@@ -23,28 +22,28 @@ MAX_CELLS = 100_000_000
 _BATCH = 500  # few enough rows alive at once that the garbage collector has little to visit
 
 
-def hits(row: Row, expected: Collection[str]) -> int:
+def _expected_in(row: Row, expected: Collection[str]) -> int:
     """How many of the `expected` header keys are in `row`."""
-    return len(
-        {cells.header_key(cell) for cell in row if cell[:1] not in "0123456789"}.intersection(expected)
-    )
+    keys = {cells.header_key(cell) for cell in row if cell[:1] not in "0123456789"}
+    return len(keys.intersection(expected))
 
 
 def find_header(head: Sequence[Row], expected: Collection[str]) -> tuple[int, int]:
-    """The header's place among the first rows, and how many expected names it has."""
-    counts = {place: sum(map(bool, map(str.strip, row))) for place, row in enumerate(head)}
-    filled = [place for place, count in counts.items() if count]
+    """The header's position among the first rows, and how many expected names it has."""
+    counts = {position: sum(map(bool, map(str.strip, row))) for position, row in enumerate(head)}
+    filled = [position for position, count in counts.items() if count]
     if not filled:
         return 0, 0
-    usual = median_high(counts[place] for place in filled)
-    full = [place for place in filled if 2 * counts[place] > usual]
+    usual = median_high(counts[position] for position in filled)
+    full = [position for position in filled if 2 * counts[position] > usual]
     # The header comes no later than the first few rows that are as full as those of the data.
-    last = [place for place in filled if counts[place] >= usual][:8][-1]
-    scores = {place: hits(head[place], expected) for place in filled if place <= last}
-    best = max(scores, key=lambda place: (scores[place], scores[place] and counts[place]))
+    last = [position for position in filled if counts[position] >= usual][:8][-1]
+    scores = {position: _expected_in(head[position], expected) for position in filled if position <= last}
+    best = max(scores, key=lambda position: (scores[position], scores[position] and counts[position]))
     if scores[best] > 1 or (scores[best] and best in full):
         return best, scores[best]
-    first = next(place for place in full if counts[place] >= usual)
+    # Without expected names, take the first full row or, if that holds numbers, the one above it.
+    first = next(position for position in full if counts[position] >= usual)
     if first != full[0] and any(re.fullmatch(cells.NUMBER, cell.strip()) for cell in head[first]):
         return full[full.index(first) - 1], 0
     return first, 0
@@ -55,17 +54,17 @@ def from_rows(name: str, rows: Iterator[Row], expected: Collection[str], separat
     head = list(islice(rows, HEAD))
     if not any(cell.strip() for row in head for cell in row):
         raise InputError(f"{name} is empty. It needs a header and then a row for each record.")
-    place, _ = find_header(head, expected)
-    header, body = list(head[place]), head[place + 1 :]
+    position, _ = find_header(head, expected)
+    header, body = list(head[position]), head[position + 1 :]
     if separator and _has_row_names(header, body):
         header.insert(0, "")
     arrays, lengths = _columns(name, chain(body, rows), len(header))
     columns = (*header, *[""] * (len(arrays) - len(header)))
-    table = Table(name, columns, tuple(arrays), np.arange(len(lengths)) + place + 2, separator)
+    table = Table(name, columns, tuple(arrays), np.arange(len(lengths)) + position + 2, separator)
     if separator:
         _refuse_overflow(table, len(header), lengths)
     width = len(columns)
-    while not columns[width - 1].strip() and blank(arrays[width - 1]).all():
+    while not columns[width - 1].strip() and cells.blank(arrays[width - 1]).all():
         width -= 1
     return without_filler(replace(table, columns=columns[:width], arrays=table.arrays[:width]))
 
@@ -74,7 +73,7 @@ def _refuse_overflow(table: Table, width: int, lengths: np.ndarray) -> None:
     """A separator inside a cell, such as a decimal comma, pushes the rest of its row to the right."""
     pushed = np.zeros(len(table), bool)
     for array in table.arrays[width:]:
-        pushed |= ~blank(array)
+        pushed |= ~cells.blank(array)
     # Where the last cell is empty, all that shows is one separator more than other rows have.
     if table.separator == "," and (lengths > width).any() and (lengths == width).any():
         digits = [cells.matches(array, "^[0-9]+%?$") for array in table.arrays]
@@ -86,17 +85,13 @@ def _refuse_overflow(table: Table, width: int, lengths: np.ndarray) -> None:
         )
 
 
-def blank(array: pa.Array) -> np.ndarray:
-    return pc.binary_length(cells.trimmed(array)).to_numpy() == 0
-
-
 def without_filler(table: Table) -> Table:
     """`table` without empty rows, a row of units, and repeats of its header as left by joining files."""
     empty = np.ones(len(table), bool)
     repeat = np.full(len(table), len(table.columns) > 1)
     for column, array in zip(table.columns, table.arrays, strict=True):
         if empty.any():
-            empty &= blank(array)
+            empty &= cells.blank(array)
         if repeat.any():
             repeat &= cells.among(array, (column.strip(cells.SPACES).lower(),))
     filler = empty | repeat
@@ -113,10 +108,10 @@ def _has_row_names(header: Row, body: Sequence[Row]) -> bool:
     if not body or any(len(row) != len(header) + 1 for row in body) or not any(row[-1] for row in body):
         return False
     names = [row[0] for row in body]
-    counted = names == [str(number + 1) for number in range(len(body))]
+    numbered = names == [str(number + 1) for number in range(len(body))]
     # Otherwise the extra field may be the second half of a decimal comma: then the rest is not all numbers.
     matrix = all(re.fullmatch(f"{cells.NUMBER}|NA|", cell) for row in body for cell in row[1:])
-    return counted or (matrix and len(set(names)) == len(names))
+    return numbered or (matrix and len(set(names)) == len(names))
 
 
 def _columns(name: str, rows: Iterator[Row], width: int) -> tuple[list[pa.Array], np.ndarray]:

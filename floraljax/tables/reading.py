@@ -28,9 +28,9 @@ def read_table(
 ) -> Table:
     """Read a local CSV, TSV, xlsx or Parquet file, or a DataFrame, keeping every cell as text.
 
-    `expect` holds names that the header probably has, `sheet` picks a worksheet, `encoding` overrules the one
-    detected in a text file, and `name` is what messages call a DataFrame.
-    A file's content tells its format, since extensions often mislead.
+    `expect` holds names that the header probably has; they pick the header's row, the separator and the
+    worksheet, unless `sheet` names one. `encoding` overrules the one detected in a text file, and `name` is
+    what messages call a DataFrame. A file's content tells its format, since extensions often mislead.
     """
     if isinstance(source, pd.DataFrame):
         return read_frame(name, source)

@@ -1,7 +1,8 @@
 """A user's table as text, and its columns as labels or numbers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
@@ -15,7 +16,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from floraljax.errors import InputError
 from floraljax.tables import cells
+from floraljax.tables.cells import Codes, Floats, Mask
+from floraljax.tables.factor import Factor
 
+LOOKS_LIKE_TOTALS = "looks like a row of totals. Delete the row, or rename it."
 _WHOLE = re.compile(r"[0-9]+[.,]0")
 
 
@@ -59,7 +63,7 @@ class Table:
     name: str
     columns: tuple[str, ...]
     arrays: tuple[pa.Array, ...]
-    rows: NDArray[np.int64]
+    rows: NDArray[np.int64]  # row numbers as a spreadsheet shows them, or a DataFrame's index
     separator: str | None = None  # None where numbers were stored as numbers
     encoding: str | None = None  # of a text file
     units: tuple[str, ...] = ()  # by column, from a row of units below the header
@@ -69,24 +73,23 @@ class Table:
         return len(self.rows)
 
     def find(self, *names: str) -> str | None:
-        """The column with the first of `names` that the table has. An exact spelling wins."""
+        """The column with the first of `names` that the table has, whatever its case, spaces or `_`."""
         keys = [cells.header_key(column) for column in self.columns]
         for name in names:
             wanted = cells.header_key(name)
-            found = [column for column in self.columns if column == name] or [
-                column for column, key in zip(self.columns, keys, strict=True) if wanted and key == wanted
-            ]
-            if len(found) > 1:
-                raise self._twice(found)
-            if found:
-                return found[0]
+            exact = [column for column in self.columns if column == name]
+            alike = [column for column, key in zip(self.columns, keys, strict=True) if key and key == wanted]
+            candidates = exact or alike
+            if len(candidates) > 1:
+                raise self._duplicate_columns(candidates)
+            if candidates:
+                return candidates[0]
         return None
 
     def require(self, *names: str, option: str | None = None) -> str:
         """As `find`, but the column must exist. `option` is the one by which users name another."""
-        found = self.find(*names)
-        if found is not None:
-            return found
+        if (column := self.find(*names)) is not None:
+            return column
         by_key = {cells.header_key(column): column for column in self.columns}
         nearest = get_close_matches(cells.header_key(names[0]), by_key, n=1)
         hint = f" Did you mean {quoted(by_key[nearest[0]])}?" if nearest else ""
@@ -94,21 +97,25 @@ class Table:
         present = listing(map(quoted, self.columns), most=20)
         raise InputError(f"{self.name} has no column {names[0]!r}.{hint} Its columns are {present}. {remedy}")
 
+    def matching(self, pattern: str | re.Pattern[str]) -> list[str]:
+        """The columns whose `header_key` matches `pattern`."""
+        return [column for column in self.columns if re.fullmatch(pattern, cells.header_key(column))]
+
     def array(self, column: str) -> pa.Array:
         if self.columns.count(column) > 1:
-            raise self._twice([column, column])
+            raise self._duplicate_columns([column, column])
         return self.arrays[self.columns.index(column)]
 
     def heading(self, column: str) -> str:
         """The column's header, followed by its unit if a row of units gives one."""
-        place = self.columns.index(column)
-        return f"{column} {self.units[place]}".strip() if place < len(self.units) else column
+        position = self.columns.index(column)
+        return f"{column} {self.units[position]}".strip() if position < len(self.units) else column
 
     def refuse_merged(self, column: str, *, only_numbers: bool = False) -> None:
         """Stop at a value in a merged cell, which may belong to one row, to each, or to all together."""
-        place = self.columns.index(column)
+        position = self.columns.index(column)
         for cell in self.merged:
-            if place not in cell.columns or cells.label(cell.text).lower() in cells.MISSING:
+            if position not in cell.columns or cells.label(cell.text).lower() in cells.MISSING:
                 continue
             if only_numbers and not re.fullmatch(f"{cells.NUMBER}%?", cell.text):
                 continue
@@ -123,36 +130,35 @@ class Table:
     def text(self, column: str) -> NDArray[np.object_]:
         return self.array(column).to_numpy(zero_copy_only=False)
 
-    def coded(self, column: str, *, blank_ok: bool = False) -> tuple[NDArray[np.intp], list[str]]:
-        """Each row's place among the column's sorted, distinct labels, and those labels."""
+    def factor(self, column: str, *, blank_ok: bool = False) -> Factor:
+        """The column's labels, trimmed and in natural order. "007" and "NA" are labels like any other."""
         encoded = pc.dictionary_encode(self.array(column))
-        spellings = [cells.label(text) for text in encoded.dictionary.to_pylist()]
-        if all(_WHOLE.fullmatch(text) for text in spellings if text):  # as pandas saves integers beside a gap
-            spellings = [text[:-2] for text in spellings]
-        names = sorted(set(spellings))
-        place = {name: code for code, name in enumerate(names)}
-        codes = np.array([place[name] for name in spellings], np.intp)[encoded.indices.to_numpy()]
-        if "" in place and not blank_ok:
-            raise self._blank_label(codes == 0, column)
-        if len(codes) and names[codes[-1]].casefold().rstrip(":") in cells.TOTALS:
-            last = codes == codes[-1]
-            if len(names) > 2 and (self.rows[last] == self.rows[-1]).all():
-                raise self.error(last, column, "looks like a row of totals. Delete the row, or rename it.")
-        return codes, names
+        labels = [cells.label(text) for text in encoded.dictionary.to_pylist()]
+        if all(_WHOLE.fullmatch(text) for text in labels if text):  # as pandas saves integers beside a gap
+            labels = [text[:-2] for text in labels]
+        factor = Factor.from_codes(encoded.indices.to_numpy(), labels)
+        if "" in labels and not blank_ok:
+            raise self._blank_label(factor.codes == 0, column)
+        if len(factor.levels) > 2 and factor.at(-1).casefold().rstrip(":") in cells.TOTALS:
+            last = factor.codes == factor.codes[-1]
+            if (self.rows[last] == self.rows[-1]).all():
+                raise self.error(last, column, LOOKS_LIKE_TOTALS)
+        return factor
 
     def labels(self, column: str, *, blank_ok: bool = False) -> NDArray[np.object_]:
-        codes, names = self.coded(column, blank_ok=blank_ok)
-        return np.array(names, object)[codes]
+        return self.factor(column, blank_ok=blank_ok).labels
 
-    def missing(self, column: str) -> NDArray[np.bool_]:
+    def missing(self, column: str) -> Mask:
+        """Which cells are blank, or say NA or the like."""
         return cells.among(self.array(column), cells.MISSING)
 
-    def percent_signs(self, column: str) -> NDArray[np.bool_]:
+    def percent_signs(self, column: str) -> Mask:
+        """Which cells have a % sign, or a percent format in a workbook."""
         return cells.contains(self.array(column), "%")
 
     def numbers(
         self, column: str, *, blank_ok: bool = True, strict: bool = True, small: bool = False
-    ) -> NDArray[np.float64]:
+    ) -> Floats:
         """The column's numbers ("12 %" is 12), NaN where missing and, unless `strict`, for other text.
 
         `small` says that they are below 1,000, which settles what 1,234 or 1.234 means.
@@ -162,10 +168,8 @@ class Table:
         values = cells.to_numbers(text)
         absent = np.isnan(values)
         if strict and absent.any():
-            unread = absent & ~self.missing(column)
-            if unread.any():
-                remedy = "Write one such as 0.5 or 1200" + (", or NA if unknown." if blank_ok else ".")
-                raise self.error(unread, column, f"is not a number. {remedy}")
+            remedy = "Write one such as 0.5 or 1200" + (", or NA if unknown." if blank_ok else ".")
+            self.refuse(absent & ~self.missing(column), column, f"is not a number. {remedy}")
             if not blank_ok:
                 raise self.error(absent, column, "has no value. Fill it in, or delete the row.")
         if not small:
@@ -178,15 +182,30 @@ class Table:
         arrays = tuple(array.take(positions) for array in self.arrays)
         return replace(self, arrays=arrays, rows=self.rows[positions])
 
+    def without(self, columns: Collection[str]) -> "Table":
+        """The table without these columns."""
+        kept = [position for position, column in enumerate(self.columns) if column not in columns]
+        merged = []
+        for cell in self.merged:
+            start, stop = bisect_left(kept, cell.columns.start), bisect_left(kept, cell.columns.stop)
+            merged.append(cell._replace(columns=range(start, stop)))
+        return replace(
+            self,
+            columns=tuple(self.columns[position] for position in kept),
+            arrays=tuple(self.arrays[position] for position in kept),
+            units=tuple(self.units[position] for position in kept if position < len(self.units)),
+            merged=tuple(merged),
+        )
+
     def frame(self) -> pd.DataFrame:
-        columns = {place: pd.Series(array, dtype="str") for place, array in enumerate(self.arrays)}
+        columns = {position: pd.Series(array, dtype="str") for position, array in enumerate(self.arrays)}
         return pd.DataFrame(columns).set_axis(list(self.columns), axis=1)
 
     def where(self, which: ArrayLike, column: str | None = None) -> str:
         """The file, the rows at these positions or under this mask, and the column."""
         rows = np.unique(self.rows[_positions(which)])
-        place = f"{self.name}, {'rows' if len(rows) > 1 else 'row'} {listing(rows, len(rows))}"
-        return place if column is None else f"{place}, column {quoted(column)}"
+        location = f"{self.name}, {'rows' if len(rows) > 1 else 'row'} {listing(rows, len(rows))}"
+        return location if column is None else f"{location}, column {quoted(column)}"
 
     def error(self, which: ArrayLike, column: str, problem: str) -> InputError:
         """An error about some cells. `problem` goes on from the first one's text: "is negative. ..."."""
@@ -194,7 +213,12 @@ class Table:
         subject = quoted(text) if cells.label(text) else "the cell"
         return InputError(f"{self.where(which, column)}: {subject} {problem}")
 
-    def _blank_label(self, blank: NDArray[np.bool_], column: str) -> InputError:
+    def refuse(self, rows: Mask, column: str, problem: str) -> None:
+        """Raise the `error` about these rows, if there are any."""
+        if rows.any():
+            raise self.error(rows, column, problem)
+
+    def _blank_label(self, blank: Mask, column: str) -> InputError:
         """Filling in the label is the wrong advice for a row of totals, which often lacks it."""
         for other, array in zip(self.columns, self.arrays, strict=True):
             if (totals := blank & cells.among(array, cells.TOTALS)).any():
@@ -202,7 +226,7 @@ class Table:
         what = "column" if blank.all() else "row"
         return self.error(blank, column, f"is blank. Fill it in on every row, or delete the {what}.")
 
-    def _twice(self, columns: Sequence[str]) -> InputError:
+    def _duplicate_columns(self, columns: Sequence[str]) -> InputError:
         first, second = map(quoted, columns[:2])
         return InputError(f"{self.name} has both a column {first} and a column {second}. Rename one.")
 
@@ -228,6 +252,6 @@ class Table:
                 raise self.error(marked, column, f"{problem} {remedy}")
 
 
-def _positions(which: ArrayLike) -> NDArray[np.intp]:
+def _positions(which: ArrayLike) -> Codes:
     chosen = np.atleast_1d(which)
     return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)

@@ -46,7 +46,5 @@ def _text(column: pd.Series) -> pa.Array:
             return _text(column.astype(object).map(str, na_action="ignore"))
         return pc.cast(array, pa.large_string()).fill_null("")
     except (pa.ArrowException, OverflowError):  # a column of mixed or nested values
-        absent = column.isna()
-        return pa.array(
-            ["" if gap else str(v) for v, gap in zip(column, absent, strict=True)], pa.large_string()
-        )
+        texts = ["" if absent else str(value) for value, absent in zip(column, column.isna(), strict=True)]
+        return pa.array(texts, pa.large_string())

@@ -22,7 +22,7 @@ _PLAINLY_A_UNIT = re.compile(
     rf"{_SHARE}|{_DATE_OR_TIME}|[(\[][^,;]*[^\W\d_][^,;]*[)\]]|[(\[]0-1(?:00)?[)\]]", re.I
 )
 _NO_UNIT = re.compile(
-    r"[(\[]?(?:|-+|\u2013|na|n/a|none|units?:?|unitless|text|string|name|id|code|label|category|factor|date)[)\]]?",
+    r"[(\[]?(?:|[-\u2013\u2014]+|na|n/a|none|units?:?|unitless|text|string|name|id|code|label|category|factor|date)[)\]]?",
     re.IGNORECASE,
 )
 _SAMPLE = 200  # rows that show what a column holds
@@ -42,23 +42,25 @@ def without_unit_row(table: Table) -> Table:
 
 
 def _holds_units(row: list[str], below: list[pa.Array]) -> bool:
+    if len(row) > 1 and all(cell in ("", *cells.DASHES) for cell in row):
+        return True  # no column has a unit
     if any(re.match(r"[<>+-]?\s?[.,]?[0-9]", cell) for cell in row):
         return False
     worded = [(cell, column) for cell, column in zip(row, below, strict=True) if not _NO_UNIT.fullmatch(cell)]
     if any(cells.among(column, (cell.lower(),)).any() for cell, column in worded):
         return False  # a label that other records have too
-    measured = [(cell, _has_digits(column)) for cell, column in worded]
-    if any(digits and _PLAINLY_A_UNIT.fullmatch(cell) and cell[0] not in "([" for cell, digits in measured):
+    above_numbers = [cell for cell, column in worded if _is_numeric(column)]
+    if any(_PLAINLY_A_UNIT.fullmatch(cell) and cell[0] not in "([" for cell in above_numbers):
         return True
     known = [bool(_PLAINLY_A_UNIT.fullmatch(cell) or _UNIT.fullmatch(cell)) for cell, _ in worded]
     if all(known):
-        return any(digits for _, digits in measured) or any("%" in cell for cell in row)
+        return bool(above_numbers) or any("%" in cell for cell in row)
     # Beside a known unit and with no name in the first column, other words above numbers are units too.
     unnamed = bool(_NO_UNIT.fullmatch(row[0]))
-    return unnamed and any(known) and all(digits for _, digits in measured)
+    return unnamed and any(known) and len(above_numbers) == len(worded)
 
 
-def _has_digits(column: pa.Array) -> bool:
+def _is_numeric(column: pa.Array) -> bool:
     """Whether most of the column's values are numbers, dates or classes such as <1."""
     values = column.filter(~cells.among(column, cells.MISSING))
     return 2 * int(cells.matches(values, r"^\s*[<>+-]?\s?[.,]?[0-9]").sum()) > len(values)

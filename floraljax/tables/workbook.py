@@ -35,12 +35,11 @@ def read_workbook(name: str, content: bytes, expected: Collection[str], sheet: s
             uncomputed = any(_UNCOMPUTED.search(archive.read(part)) for part in parts)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles and drop-downs
             book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            chosen = _choose(name, book.worksheets, expected, sheet)
+            chosen = _choose_sheet(name, book.worksheets, expected, sheet)
             name = f"{name}, sheet {quoted(chosen.title)}" if len(book.worksheets) > 1 else name
             rows = _rows(chosen)
             if uncomputed:
-                formulas = load_workbook(io.BytesIO(content), read_only=True)[chosen.title]
-                rows = _rows(chosen, formulas)
+                rows = _rows(chosen, load_workbook(io.BytesIO(content), read_only=True)[chosen.title])
             table = from_rows(name, rows, expected, None)
         # openpyxl lists merged cells only if it holds the whole sheet in memory.
         with ZipFile(io.BytesIO(content)) as archive:
@@ -74,23 +73,23 @@ def _with_merged_cells(table: Table, references: list[str]) -> Table:
     return replace(table, arrays=tuple(arrays), merged=tuple(merged))
 
 
-def _choose(name: str, sheets: list[Any], expected: Collection[str], wanted: str | None) -> Any:
+def _choose_sheet(name: str, sheets: list[Any], expected: Collection[str], wanted: str | None) -> Any:
     """The sheet asked for, or else the only visible one with the most expected names in its header."""
     if wanted is not None:
-        found = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
-        if not found:
+        best = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+        if not best:
             titles = listing(quoted(sheet.title) for sheet in sheets)
             raise InputError(f"{name} has no sheet {wanted!r}. Its sheets are {titles}.")
-        return found[0]
+        return best[0]
     heads = [(sheet, list(islice(_rows(sheet), HEAD))) for sheet in sheets if sheet.sheet_state == "visible"]
     scores = {sheet: find_header(head, expected)[1] for sheet, head in heads if any(map(any, head))}
-    found = [sheet for sheet, score in scores.items() if score == max(scores.values())]
-    if len(found) > 1:
+    best = [sheet for sheet, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
         raise InputError(
-            f"{name} has several sheets that may hold the table: {listing(quoted(s.title) for s in found)}. "
+            f"{name} has several sheets that may hold the table: {listing(quoted(s.title) for s in best)}. "
             f"Save the right one as a file of its own or, for a floral survey, use {option_name('sheet')}."
         )
-    return (found or sheets)[0]
+    return (best or sheets)[0]
 
 
 def _rows(sheet: Any, formulas: Any = None) -> Iterator[Row]:
@@ -101,9 +100,9 @@ def _rows(sheet: Any, formulas: Any = None) -> Iterator[Row]:
     sources = repeat(()) if formulas is None else formulas.iter_rows(values_only=True)
     for row, source in zip(sheet.iter_rows(), sources, strict=False):
         texts = [_text(cell) for cell in row]
-        for place, formula in enumerate(source):
-            if formula and row[place].value is None and row[place].data_type == "n":
-                texts[place] = str(formula)
+        for position, formula in enumerate(source):
+            if formula and row[position].value is None and row[position].data_type == "n":
+                texts[position] = str(formula)
         while texts and not texts[-1]:
             texts.pop()
         yield texts

@@ -25,6 +25,7 @@ def read(text, **options):
         (SEEN + "A,1,x | A,2,Unknown", {"visits": 2}, "row 3.*one more species"),
         (SEEN + TITS + " | s0,2,Parus mjaor", {"visits": 2}, "row 7.*spelling of 'Parus major'"),
         (SEEN + TITS + " | s0,2,Parus major?", {"visits": 2}, "row 7.*spelling of 'Parus major'"),
+        (SEEN + TITS + " | s0,2,Parus major\nsinging", {"visits": 2}, "row 7.*may mean 'Parus major'"),
         (SEEN + "Plot 1,1,x | Plot1,2,y | Plot 1,2,x", {"visits": 2}, "row 3.*spelling of 'Plot 1'"),
         (SEEN + "Ash,1,x | Ahs,2,y", {"visits": 2, "sites": sheet("site | Ash | Elm")}, "'Ahs' is not in"),
         (LONG + "A,2024-05-01,x,1 | A,1/5/2024,y,0 | B,2024-05-01,x,0", {}, "row 3.*other dates"),
@@ -108,6 +109,11 @@ def test_what_only_looks_like_a_slip_is_kept():
     assert read("site,V1,V2 | A,1,0 | B,1,1", visits=3).species == ("V1", "V2")
     heights = sheet("site,z | A,400 | B,999 | C,900 | D,70")
     assert read(ONE, sites=heights, occupancy="~ z").covariates["z"].tolist() == [400, 999, 900, 70]
+
+
+def test_a_visit_that_was_not_made_needs_no_row_in_the_sites_table():
+    survey = read(LONG + "A,1,x,1 | C,1,x,NA", visits=2, sites=sheet("site | A | B"))
+    assert (survey.sites, survey.trials.tolist()) == (("A", "B"), [2, 2])
 
 
 def test_notes_say_which_columns_were_species():

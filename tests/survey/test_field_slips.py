@@ -23,6 +23,7 @@ WIDE = {"wide": "early*,late*", "unit": "percent"}
         ("site,land_use,period,cover_pct | a,ley,e,3 | b,#N/A,e,4", {}, "row 3.*names nothing"),
         (HEAD + "a,early,3 | a,NA,4", {}, "row 3.*names no period"),
         (HEAD + "Plot 1,early,3 | Plot1,late,4 | Plot 1,late,2", {}, "row 3.*spelling of 'Plot 1'"),
+        (HEAD + SIX + " | s0\tflooded,late,4", {}, "row 14.*may mean 's0'"),
         (HEAD + SIX + " | s0,eraly,4", {}, "row 14.*spelling of 'early'"),
         (HEAD + SIX + " | " + SIX, {}, "rows 2, 14.*twice"),
         ("site,period,plot,cover_pct | a,e,1,3 | a,e,2,5", {}, "each 'plot'.*--site"),

@@ -41,6 +41,12 @@ def test_visits_merged_side_by_side_are_named(tmp_path):
         read_survey(path, wide="early,late")
 
 
+def test_merged_cells_stay_with_their_column_when_others_are_dropped(tmp_path):
+    table = read_table(merged(tmp_path, ROWS, "C2:C3")).without(["site"])
+    with pytest.raises(InputError, match="C2:C3 are merged"):
+        table.numbers("cover_pct")
+
+
 def test_a_header_may_be_merged_over_the_row_of_units(tmp_path):
     rows = [["site", "period", "cover"], [None, None, "%"], *ROWS[1:]]
     assert read_survey(merged(tmp_path, rows, "A1:A2", "B1:B2")).visits["lower"].tolist() == [
@@ -59,6 +65,9 @@ def test_a_header_may_be_merged_over_the_row_of_units(tmp_path):
         "units,,(m),[%]",
         "plot name,day of visit,metres,% of ground",
         ",,m,",
+        ",,-,-",
+        "-,-,-,-",
+        "\u2014,\u2014,m,\u2014",
     ],
 )
 def test_a_row_of_units_is_no_record(tmp_path, units):

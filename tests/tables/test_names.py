@@ -1,7 +1,11 @@
+import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floraljax.tables.names import near_twins
+from floraljax.errors import InputError
+from floraljax.tables import read_table
+from floraljax.tables.names import near_twins, read_names
 
 
 def slips(word):
@@ -17,3 +21,19 @@ def test_near_twins_are_one_slip_apart(names):
     assert near_twins(names) == [
         (i, j) for i, j in pairs if names[i] in slips(names[j]) or names[j] in slips(names[i])
     ]
+
+
+def names(*cells):
+    return read_names(read_table(pd.DataFrame({"name": cells})), "name").levels
+
+
+@pytest.mark.parametrize("cell", ["S10\tmown", "S10\nby the gate", "S1\t0", "S1\r\n0", "S1\u00a00"])
+def test_a_break_inside_a_name_makes_no_new_name(cell):
+    with pytest.raises(InputError, match=r"row 1.*line break.*may mean 'S10'"):
+        names("S10", cell, "S11")
+
+
+@pytest.mark.parametrize("gap", ["\t", "\n", "\u00a0"])
+def test_a_break_between_words_is_a_space(gap):
+    assert names("Parus", "Parus major", f"Parus{gap}major") == ("Parus", "Parus major")
+    assert names(*["ley", f"ley{gap}mown"] * 2) == ("ley", "ley mown")

@@ -73,5 +73,5 @@ def sheet_options[F: Callable[..., Any]](command: F) -> F:
 
 def chosen(kwargs: dict[str, Any]) -> dict[str, Any]:
     """Take the sheet options out of a command's `kwargs`, and return those given, for `read_survey`."""
-    given = {name: value for name in _OPTIONS if (value := kwargs.pop(name, None))}
-    return {name: ",".join(value) if isinstance(value, tuple) else value for name, value in given.items()}
+    values = {name: value for name in _OPTIONS if (value := kwargs.pop(name, None))}
+    return {name: ",".join(value) if isinstance(value, tuple) else value for name, value in values.items()}

@@ -85,15 +85,16 @@ def read_scale(classes: Source, encoding: str | None = None) -> Scale:
     column = table.require("class", "cover_class", "label", "code")
     columns = [bound_column(table, LOWER, "lower_pct"), bound_column(table, UPPER, "upper_pct")]
     lower, upper = proportions(table, columns)
-    own: dict[str, tuple[float, float]] = {}
+    classes_read: dict[str, tuple[float, float]] = {}
     for row, label in enumerate(table.labels(column)):
         bounds = float(lower[row]), float(upper[row])
-        if own.setdefault(class_key(label), bounds) != bounds:
+        if classes_read.setdefault(class_key(label), bounds) != bounds:
             raise InputError(f"{table.where(row, column)}: class {label!r} is there twice. Keep one row.")
-    return own
+    return classes_read
 
 
 def parse_span(label: str) -> Span | None:
+    """The bounds that a label spells out, or None if it is no such label."""
     # A space between digits is no mere spacing: "1 5-20" must not become 15-20.
     if len(label) > 80 or re.search(r"[0-9] +[0-9]", label):
         return None

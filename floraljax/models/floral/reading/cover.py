@@ -1,16 +1,16 @@
 """The cover column: from each row's text to an interval of proportions."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.models.floral.reading.classes import Scale, Span, class_key, close_gaps, parse_span, read_scale
-from floraljax.models.floral.reading.labels import Codes, Mask
 from floraljax.models.floral.reading.options import SheetOptions
-from floraljax.models.floral.reading.units import OTHER_UNIT, Floats, header_unit, rounded
-from floraljax.tables import Table, counted, listing, option_name, quoted
+from floraljax.models.floral.reading.units import OTHER_UNIT, header_unit, rounded
+from floraljax.tables import Codes, Factor, Floats, Mask, Table, counted, listing, option_name, quoted
 from floraljax.tables.cells import DASHES, MISSING, NUMBER, UNKNOWN
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d+/\d+/\d+|\d+[-. ]+[a-z]{3}\.?|[a-z]{3}[-. ]+\d+", re.IGNORECASE)
@@ -31,52 +31,46 @@ class Cover(NamedTuple):
         return Cover(self.lower[rows], self.upper[rows], self.graded[rows])
 
 
-class _Words(NamedTuple):
-    """The cells that are not plain numbers: their rows, and each one's place in `labels`."""
+class _TextCells(NamedTuple):
+    """The rows of the cells that are not plain numbers, and their text."""
 
     rows: Codes
-    codes: Codes
-    labels: list[str]
+    text: Factor
 
-    def rows_of(self, labels: list[str]) -> Codes:
-        wanted = set(labels)
-        return self.rows[np.array([label in wanted for label in self.labels], bool)[self.codes]]
+    def rows_of(self, labels: Iterable[str]) -> Codes:
+        return self.rows[self.text.ordered(labels).codes >= 0]
 
 
 def read_cover(table: Table, column: str, options: SheetOptions, notes: list[str]) -> Cover:
+    """Each row's cover. What was assumed is added to `notes`."""
     scale = read_scale(options["classes"], options.get("encoding")) if "classes" in options else None
     table.refuse_merged(column)
-    by = divisor(table, column, options.get("divide_by", 1.0), "divide_by")
+    divisors = divisor(table, column, options.get("divide_by", 1.0), "divide_by")
     values = table.numbers(column, strict=False, small="divide_by" not in options) + 0.0  # -0 becomes 0
     rows = np.flatnonzero(np.isnan(values) | (scale is not None))
-    words = _Words(rows, *table.take(rows).coded(column, blank_ok=True))
+    texts = _TextCells(rows, table.take(rows).factor(column, blank_ok=True))
     values[rows] = np.nan
-    if (values < 0).any():
-        raise table.error(
-            values < 0, column, "is negative. Correct it, or write 'missing' if it stands for no value."
-        )
-    known, spans = _understand(table, column, words, scale)
+    table.refuse(values < 0, column, "is negative. Correct it, or write 'missing' if it stands for no value.")
+    known, spans = _parse_labels(table, column, texts, scale)
 
     signed = table.percent_signs(column)
     unit = options.get("unit") or header_unit(table.heading(column))
     if unit is None:
-        unit = _unit_of_values(table, column, values / by, signed, spans, notes)
+        unit = _unit_of_values(table, column, values / divisors, signed, spans, notes)
     lower = np.where(signed | (unit == "percent"), rounded(values / 100), values)
     cover = Cover(lower, lower.copy(), np.zeros(len(table), bool))
     if len(rows):
         bounds = _span_bounds(spans, unit, notes)
         if vacuous := [label for label, (low, high, _) in bounds.items() if low == 0 and high >= 1]:
             problem = f"allows any cover from 0 to 100%. Correct it or {option_name('unit')}, or write NA."
-            raise table.error(words.rows_of(vacuous), column, problem)
+            raise table.error(texts.rows_of(vacuous), column, problem)
         known |= bounds
-        for target, found in zip(
-            cover, zip(*(known[label] for label in words.labels), strict=True), strict=True
-        ):
-            target[rows] = np.array(found)[words.codes]
-        _settle_blanks(table, column, words, cover, options, notes)
+        by_row = np.array([known[label] for label in texts.text.levels])[texts.text.codes]
+        cover.lower[rows], cover.upper[rows], cover.graded[rows] = by_row.T
+        _apply_blank_option(table, column, texts, cover, options, notes)
     if "divide_by" in options:
         notes.append(f"Cover was divided by {options['divide_by']}.")
-        return Cover(rounded(cover.lower / by), rounded(cover.upper / by), cover.graded)
+        return Cover(rounded(cover.lower / divisors), rounded(cover.upper / divisors), cover.graded)
     return cover
 
 
@@ -85,9 +79,8 @@ def divisor(table: Table, cover: str, by: float | str, option: str) -> Floats | 
     if isinstance(by, str) and not re.fullmatch(NUMBER, by.strip()):
         column = table.require(by, option=option)
         values = table.numbers(column)
-        useless = ~(values > 0) & ~table.missing(cover)
-        if useless.any():
-            raise table.error(useless, column, "is no positive number to divide by. Correct it.")
+        invalid = ~(values > 0) & ~table.missing(cover)
+        table.refuse(invalid, column, "is no positive number to divide by. Correct it.")
         return np.where(values > 0, values, 1.0)
     number = float(by.replace(",", ".")) if isinstance(by, str) else by
     if not isinstance(number, int | float | np.number) or not 0 < number < np.inf:
@@ -95,13 +88,13 @@ def divisor(table: Table, cover: str, by: float | str, option: str) -> Floats | 
     return float(number)
 
 
-def _understand(
-    table: Table, column: str, words: _Words, scale: Scale | None
+def _parse_labels(
+    table: Table, column: str, texts: _TextCells, scale: Scale | None
 ) -> tuple[dict[str, tuple[float, float, bool]], dict[str, Span]]:
-    """The labels whose bounds are known outright, and those whose bounds wait for the unit."""
+    """The labels whose (lower, upper, graded) are known, and those whose bounds depend on the unit."""
     known: dict[str, tuple[float, float, bool]] = {}
     spans: dict[str, Span] = {}
-    for label in words.labels:
+    for label in texts.text.levels:
         key = class_key(label)
         if scale is not None and key in scale:
             known[label] = (*scale[key], True)
@@ -111,10 +104,10 @@ def _understand(
             known[label] = (0.0, 0.0, False)
         elif scale is None and (span := parse_span(label)):
             spans[label] = span
-    unread = [label for label in words.labels if label not in known and label not in spans]
+    unread = [label for label in texts.text.levels if label not in known and label not in spans]
     if not unread:
         return known, spans
-    rows = words.rows_of(unread)
+    rows = texts.rows_of(unread)
     if _DATE.fullmatch(table.text(column)[rows[0]].strip()):
         problem = "looks like a class such as 1-5 that a spreadsheet made into a date. Type it again as 1-5%."
     elif scale is not None:
@@ -137,21 +130,24 @@ def _unit_of_values(
     # Beside 12%, a bare 0.05 may be a proportion that lost its percent format; a bare 5 cannot.
     if largest == 0 or (signed.any() and (plain == 0 or plain > 1)):
         return "percent"
-    codes = "class" in column.casefold() and plain > 0
-    other = OTHER_UNIT.search(table.heading(column))
-    if largest > 10 and not codes and not other:
+    class_codes = "class" in column.casefold() and plain > 0
+    other_unit = OTHER_UNIT.search(table.heading(column))
+    if largest > 10 and not class_codes and not other_unit:
         notes.append("Cover was read as percent, because some values are above 10.")
         return "percent"
-    reason = "only some cells have a % sign" if signed.any() else "no value is above 10"
-    reason = "its header speaks of classes" if codes else reason
-    reason = f"its header says {other[0]!r}" if other else reason
+    if other_unit:
+        reason = f"its header says {other_unit[0]!r}"
+    elif class_codes:
+        reason = "its header speaks of classes"
+    else:
+        reason = "only some cells have a % sign" if signed.any() else "no value is above 10"
     remedy = (
         f"Give {option_name('unit', 'percent')} or {option_name('unit', 'proportion')}; "
         f"if the values are class codes, give {option_name('classes')}."
     )
     raise InputError(
         f"{table.name}, column {quoted(column)}: the unit of cover is not clear, for {reason}. "
-        f"{CONVERSION if other else remedy}"
+        f"{CONVERSION if other_unit else remedy}"
     )
 
 
@@ -174,8 +170,8 @@ def _span_bounds(spans: dict[str, Span], unit: str, notes: list[str]) -> dict[st
     return bounds
 
 
-def _settle_blanks(
-    table: Table, column: str, words: _Words, cover: Cover, options: SheetOptions, notes: list[str]
+def _apply_blank_option(
+    table: Table, column: str, texts: _TextCells, cover: Cover, options: SheetOptions, notes: list[str]
 ) -> None:
     """Make cells without a value zero if the user says so, and ask where it may be either."""
     empty = np.isnan(cover.lower)
@@ -187,16 +183,15 @@ def _settle_blanks(
     if meaning is None and in_sum:
         raise table.error(empty, column, f"has no value, inside a sum or an average. {ask}")
     # Vegetation tables write a dash for "absent". Where zeros are written out, a dash is something else.
-    dashes = np.intersect1d(words.rows_of(list(DASHES)), np.flatnonzero(empty))
+    dashes = np.intersect1d(texts.rows_of(DASHES), np.flatnonzero(empty))
     if meaning is None and len(dashes) and not (cover.upper == 0).any():
         raise table.error(dashes, column, f"may stand for no flowers or for no visit. {ask}")
     if meaning == "zero":
-        # Beside visits that are blank or dashed, NA was written to say something else: that there was none.
-        silent = set() if in_sum else {label for label in words.labels if label in ("", *DASHES)}
-        unknown = [
-            label for label in words.labels if label.lower() in UNKNOWN or (silent and label not in silent)
-        ]
-        empty[words.rows_of(unknown)] = False
+        # Beside visits that are blank or dashed, NA was written to say that no visit was made.
+        unknown = [label for label in texts.text.levels if label not in ("", *DASHES)]
+        if in_sum or len(unknown) == len(texts.text.levels):
+            unknown = [label for label in unknown if label.lower() in UNKNOWN]
+        empty[texts.rows_of(unknown)] = False
         cover.lower[empty] = cover.upper[empty] = 0.0
     if meaning:
         notes.append(f"{counted(int(empty.sum()), 'cover cell')} without a value counted as {meaning}.")

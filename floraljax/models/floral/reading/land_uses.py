@@ -1,42 +1,38 @@
-"""A site under two land uses: a design, as when each landscape has three habitats, or a slip."""
+"""A site under two land uses: a design, as when each landscape has three habitats, or a mistake."""
 
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.floral.reading.labels import Groups, Labels
 from floraljax.models.floral.reading.records import Records
-from floraljax.tables import counted, listing, option_name, quoted
+from floraljax.tables import Factor, RowGroups, counted, listing, option_name, quoted
 
-_RARE = 0.2  # of a land use's sites
+_SHARED_BY_DESIGN = 0.2  # a land use that shares more of its sites than this does so by design
 
 
-def check_land_uses(records: Records, visit: Labels) -> None:
+def check_land_uses(records: Records, visit: Factor) -> None:
     """Refuse one visit under two land uses if rows are copies, or if those land uses hardly share sites."""
     site, land_use = records.site, records.land_use
-    first = records.site_periods.first
-    pairs = first[Groups.by(land_use.codes[first], site.codes[first]).first]
-    shared = np.bincount(site.codes[pairs]) > 1
+    pair_site, pair_land_use = site.codes[records.sites.first], land_use.codes[records.sites.first]
+    shared = np.bincount(pair_site) > 1
     if not shared.any():
         return
-    usual = np.bincount(land_use.codes[pairs], shared[site.codes[pairs]]) > _RARE * np.bincount(
-        land_use.codes[pairs]
-    )
-    by_design = np.bincount(site.codes[pairs], usual[land_use.codes[pairs]]) > 0
-    occasions = Groups.by(site.codes, records.period.codes, visit.codes)
-    conflict = occasions.differing(land_use.codes)
+    sharing = np.bincount(pair_land_use, shared[pair_site]) > _SHARED_BY_DESIGN * np.bincount(pair_land_use)
+    by_design = np.bincount(pair_site, sharing[pair_land_use]) > 0
+    occasions = RowGroups.by(site, records.period, visit)
+    conflict = occasions.differing(land_use)
     if not records.options.get("collapse"):
         conflict &= ~by_design[site.codes]
     if conflict.any():
         rows = occasions.rows_with(conflict)
-        names = [land_use.names[code] for code in np.unique(land_use.codes[rows])]
-        choice = f"{site.at(int(rows.argmax()))}={names[0]}"
+        names = land_use[rows].levels
+        choice = f"{site.at(rows.argmax())}={names[0]}"
         raise InputError(
             f"{records.table.where(rows, records.columns.land_use[0])}: one visit ({records.describe(rows)}) "
             f"has the land uses {listing(map(quoted, names))}. Correct the rows, or choose one, as in "
             f"{quoted(choice)}, with {option_name('site_land_use')}. If they are separate plots, "
             f"give {records.site_option(','.join(records.columns.land_use))}."
         )
-    shown = listing((quoted(site.names[code]) for code in np.flatnonzero(shared)), int(shared.sum()), most=3)
+    shown = listing((quoted(site.levels[code]) for code in np.flatnonzero(shared)), int(shared.sum()), most=3)
     records.notes.append(
         f"{counted(int(shared.sum()), 'site')} with more than one land use ({shown}) counted in each of them."
     )

@@ -1,19 +1,31 @@
 """From rows to visits: repeats refused or collapsed, species summed, quadrats averaged."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.floral.reading.columns import YEAR_WORDS, is_time_column
+from floraljax.models.floral.reading.columns import is_time_column
 from floraljax.models.floral.reading.cover import Cover
-from floraljax.models.floral.reading.labels import Codes, Groups, Labels, Mask
 from floraljax.models.floral.reading.records import Records
 from floraljax.models.floral.reading.split_visits import whole_visits
-from floraljax.models.floral.reading.units import Floats, rounded
+from floraljax.models.floral.reading.units import rounded
 from floraljax.models.floral.reading.unlisted import NEGLIGIBLE, empty_quadrats
-from floraljax.tables import counted, header_key, listing, option_name, quoted
+from floraljax.tables import (
+    Codes,
+    Factor,
+    Floats,
+    Mask,
+    RowGroups,
+    counted,
+    header_key,
+    listing,
+    option_name,
+    quoted,
+)
 from floraljax.tables.cells import TOTALS, among, matches
+from floraljax.tables.dates import YEAR_WORDS
 
 # The first three match header keys.
 _SPECIES = "(plant|flower|floral)?(species|spp?|taxon)(name|code|id)?|plant"
@@ -23,24 +35,24 @@ _OCCASIONS = f"(survey|sampling)?({YEAR_WORDS}|round|visit)"
 _TOTALS = r"(?i)^\s*(total\b|all (species|flowers)\s*$)"
 _NOT_PLANTS = ("bare", "bare ground", "bare soil", "bare rock", "soil", "rock", "stones", "litter", "water")
 _LONGEST_VISIT = 7  # days
-_NO_COINCIDENCE = 6  # sites and periods whose rows all agree
-_ADD_UP = (
+_BEYOND_CHANCE = 6  # if rows agree in this many sites and periods, they are copies
+_ROW_OPTIONS = (
     f"If they are species, name their column with {option_name('sum_over')}; if quadrats or subplots, with "
     f"{option_name('average_over')}; if land uses or treatments, with {option_name('land_use')}. If they are "
     f"copies, give {option_name('collapse')}"
 )
 
 
-def merge(records: Records, cover: Cover) -> tuple[Groups, Labels, Cover]:
+def merge_rows(records: Records, cover: Cover) -> tuple[RowGroups, Factor, Cover]:
     """The rows of each visit, each row's visit label, and each visit's cover."""
     if records.adds_up:
         label = whole_visits(records)
     else:
         label = records.visit if records.merges else _numbered(records, cover)
-    visits = Groups.by(records.site_periods.codes, label.codes)
+    visits = RowGroups.by(records.site_periods.codes, label.codes)
     if records.merges:
         _refuse_long_visits(records, visits)
-        label = Labels.of(label.codes, [name or "1" for name in label.names])
+        label = label.renamed([name or "1" for name in label.levels])
     else:
         _refuse_repeats(records, visits)
         if not records.columns.visit and not records.columns.date:
@@ -49,34 +61,33 @@ def merge(records: Records, cover: Cover) -> tuple[Groups, Labels, Cover]:
         return visits, label, _add_up(records, visits, cover)
     if records.merges:
         _refuse_disagreement(records, visits, cover)
-        copies = len(visits.codes) - len(visits.first)
+        copies = len(visits.codes) - len(visits)
         records.notes.append(f"{counted(copies, 'repeated row')} of the same visit and cover collapsed.")
-    graded = np.bincount(visits.codes, cover.graded) > 0
-    return visits, label, cover.take(visits.first)._replace(graded=graded)
+    return visits, label, cover.take(visits.first)._replace(graded=visits.any(cover.graded))
 
 
-def _numbered(records: Records, cover: Cover) -> Labels:
+def _numbered(records: Records, cover: Cover) -> Factor:
     """Visits without a label are numbered by their cover, since the order of rows must not matter."""
     label = records.visit
-    if label.names[0]:
+    if label.levels[0]:
         return label
     rows = np.flatnonzero(label.codes == 0)
     groups = records.site_periods.codes[rows]
     order = np.lexsort((cover.graded[rows], cover.upper[rows], cover.lower[rows], groups))
     numbers = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
     codes = label.codes.copy()
-    codes[rows[order]] = len(label.names) + numbers
-    prefix = "unnamed " if len(label.names) > 1 else ""
-    return Labels.of(codes, [*label.names, *(f"{prefix}{n + 1}" for n in range(numbers.max() + 1))])
+    codes[rows[order]] = len(label.levels) + numbers
+    prefix = "unnamed " if len(label.levels) > 1 else ""
+    return Factor.from_codes(codes, [*label.levels, *(f"{prefix}{n + 1}" for n in range(numbers.max() + 1))])
 
 
-def _refuse_repeats(records: Records, visits: Groups) -> None:
+def _refuse_repeats(records: Records, visits: RowGroups) -> None:
     columns = records.columns
-    _refuse_repeat(records, visits, columns.visit or columns.date, "")
+    _refuse_repeat(records, visits, columns.visit or columns.date)
     if columns.visit and columns.date and "visit" not in records.options:
-        undated = (records.date.codes == 0) & (records.date.names[0] == "")
+        undated = (records.date.codes == 0) & (records.date.levels[0] == "")
         apart = np.where(undated, visits.codes + 1, 0)  # rows without a date repeat none
-        same_day = Groups.by(records.site_periods.codes, records.date.codes, apart)
+        same_day = RowGroups.by(records.site_periods.codes, records.date.codes, apart)
         _refuse_repeat(records, same_day, columns.date, f"; if two visits on one day, {option_name('visit')}")
 
 
@@ -84,17 +95,18 @@ def _refuse_unnamed_repeats(records: Records, cover: Cover) -> None:
     """With no visit or date, rows are visits, unless they are plainly species, quadrats or copies."""
     table, groups = records.table, records.site_periods
     remedy = (
-        f"{_ADD_UP}. {_separate_plots(records)} "
+        f"{_ROW_OPTIONS}. {_separate_plots(records)} "
         f"If they are visits, number them in a column 'visit', or name one with {option_name('visit')}."
     )
-    for column, rows in _varying(records, groups, f"{_SPECIES}|{_PLOTS}|plot(id|no|nr|number)?"):
+    if varying := _varying(records, groups, f"{_SPECIES}|{_PLOTS}|plot(id|no|nr|number)?"):
+        column, rows = varying
         raise InputError(
             f"{table.where(rows, column)}: {records.describe(rows)} has a row for each {quoted(column)}. "
             f"{remedy}"
         )
     repeated = (groups.sizes() > 1) & (cover.upper[groups.first] > 0)
     agree = not (groups.differing(cover.lower) | groups.differing(cover.upper)).any()
-    if agree and repeated.sum() >= _NO_COINCIDENCE and np.ptp(cover.upper[groups.first][repeated]) > 0:
+    if agree and repeated.sum() >= _BEYOND_CHANCE and np.ptp(cover.upper[groups.first][repeated]) > 0:
         rows = groups.rows_with(repeated[groups.codes])
         raise InputError(
             f"{table.where(rows, records.columns.cover)}: the rows of {records.describe(rows)} have the same "
@@ -104,11 +116,10 @@ def _refuse_unnamed_repeats(records: Records, cover: Cover) -> None:
 
 
 def _refuse_pasted_twice(records: Records, cover: Cover) -> None:
-    values = (np.unique(bound, return_inverse=True)[1] for bound in (cover.lower, cover.upper))
-    alike = Groups.by(records.site_periods.codes, *values)
+    alike = RowGroups.by(records.site_periods.codes, cover.lower, cover.upper)
     sites = records.site_periods.codes[cover.upper > 0]
     varied = len(np.unique(cover.upper[alike.first])) > 2
-    if varied and not (alike.sizes() % 2).any() and len(np.unique(sites)) >= _NO_COINCIDENCE:
+    if varied and not (alike.sizes() % 2).any() and len(np.unique(sites)) >= _BEYOND_CHANCE:
         raise InputError(
             f"{records.table.where(alike.codes == alike.codes[0])}: these rows are the same, and every other "
             f"row has a twin too, as if the table were there twice. Delete the copy or, if they are "
@@ -116,13 +127,13 @@ def _refuse_pasted_twice(records: Records, cover: Cover) -> None:
         )
 
 
-def _refuse_repeat(records: Records, groups: Groups, columns: list[str], more: str) -> None:
-    if len(groups.first) < len(groups.codes):
-        rows = groups.rows_with(groups.sizes()[groups.codes] > 1)
+def _refuse_repeat(records: Records, groups: RowGroups, columns: list[str], more_advice: str = "") -> None:
+    if len(groups) < len(groups.codes):
+        rows = groups.rows_with(groups.repeated())
         raise InputError(
             f"{records.table.where(rows, columns[-1] if columns else None)}: one visit "
-            f"({records.describe(rows)}) is repeated. {_ADD_UP}; if different years, "
-            f"{records.site_option('year')}{more}. {_separate_plots(records)}"
+            f"({records.describe(rows)}) is repeated. {_ROW_OPTIONS}; if different years, "
+            f"{records.site_option('year')}{more_advice}. {_separate_plots(records)}"
         )
 
 
@@ -135,25 +146,29 @@ def _separate_plots(records: Records) -> str:
     )
 
 
-def _varying(records: Records, groups: Groups, keys: str) -> list[tuple[str, Mask]]:
-    """The columns whose header keys match and that vary within a group, each with such a group's rows."""
-    columns = [column for column in records.table.columns if re.fullmatch(keys, header_key(column))]
-    differing = {
-        column: groups.differing(records.table.coded(column, blank_ok=True)[0]) for column in columns
-    }
-    return [(column, groups.rows_with(rows)) for column, rows in differing.items() if rows.any()]
+def _varying(
+    records: Records, groups: RowGroups, pattern: str, skip: Collection[str] = ()
+) -> tuple[str, Mask] | None:
+    """The first column whose header matches and that varies within a group, with that group's rows."""
+    for column in records.table.matching(pattern):
+        differing = groups.differing(records.table.factor(column, blank_ok=True))
+        if differing.any() and column not in skip:
+            return column, groups.rows_with(differing)
+    return None
 
 
-def _refuse_long_visits(records: Records, visits: Groups) -> None:
+def _refuse_long_visits(records: Records, visits: RowGroups) -> None:
     """Rows of different rounds, weeks or years that share a visit's label must not be merged."""
-    found = _varying(records, visits, _OCCASIONS)
+    varying = _varying(records, visits, _OCCASIONS)
     if records.columns.visit and records.columns.date:
         days = records.days.astype(np.int64)
-        start = np.full(len(visits.first), days.max())
+        start = np.full(len(visits), days.max())
         np.minimum.at(start, visits.codes, days)
         late = days - start[visits.codes] > _LONGEST_VISIT
-        found += [(records.columns.date[0], visits.rows_with(late))] if late.any() else []
-    for column, rows in found:
+        if late.any() and not varying:
+            varying = records.columns.date[0], visits.rows_with(late)
+    if varying:
+        column, rows = varying
         raise InputError(
             f"{records.table.where(rows, column)}: one visit ({records.describe(rows)}) "
             f"would merge rows of different occasions. Correct this column; or, for different years, give "
@@ -161,7 +176,7 @@ def _refuse_long_visits(records: Records, visits: Groups) -> None:
         )
 
 
-def _refuse_disagreement(records: Records, groups: Groups, cover: Cover) -> None:
+def _refuse_disagreement(records: Records, groups: RowGroups, cover: Cover) -> None:
     differing = groups.differing(cover.lower) | groups.differing(cover.upper)
     if differing.any():
         rows = groups.rows_with(differing)
@@ -173,32 +188,32 @@ def _refuse_disagreement(records: Records, groups: Groups, cover: Cover) -> None
         )
 
 
-def _add_up(records: Records, visits: Groups, cover: Cover) -> Cover:
+def _add_up(records: Records, visits: RowGroups, cover: Cover) -> Cover:
     """Sum within each quadrat, then average over the quadrats whose sum is known. Bounds add as values do."""
     columns, table = records.columns, records.table
     _refuse_swapped_options(records)
     for column in (*columns.sum_over, *columns.average_over):
         totals = among(table.array(column), TOTALS) | matches(table.array(column), _TOTALS)
-        if totals.any() and not totals.all():
-            raise table.error(
-                totals, column, "looks like a row of totals, which would count twice. Delete it."
-            )
-        if (ground := among(table.array(column), _NOT_PLANTS) & (cover.upper > 0)).any():
-            raise table.error(ground, column, "is no flower, but would be added to them. Delete its rows.")
-    plots = Groups.by(visits.codes, *(table.coded(column)[0] for column in columns.average_over))
-    parts = Groups.by(plots.codes, *(table.coded(column, blank_ok=True)[0] for column in columns.sum_over))
-    rows = _terms(records, plots, parts, cover)
-    visit_of_plot = visits.codes[plots.first]
-    sums = [_sum(plots.codes[rows], bound[rows]) for bound in (cover.lower, cover.upper)]
+        if not totals.all():
+            table.refuse(totals, column, "looks like a row of totals, which would count twice. Delete it.")
+        ground = among(table.array(column), _NOT_PLANTS) & (cover.upper > 0)
+        table.refuse(ground, column, "is no flower, but would be added to them. Delete its rows.")
+    quadrats = RowGroups.by(visits.codes, *map(table.factor, columns.average_over))
+    terms = RowGroups.by(
+        quadrats.codes, *(table.factor(column, blank_ok=True) for column in columns.sum_over)
+    )
+    rows = _rows_to_add(records, quadrats, terms, cover)
+    visit_of_quadrat = visits.codes[quadrats.first]
+    sums = [_sum(quadrats.codes[rows], bound[rows]) for bound in (cover.lower, cover.upper)]
     known = ~np.isnan(sums[0])
-    counts = np.bincount(visit_of_plot, known)
+    counts = np.bincount(visit_of_quadrat, known)
     if columns.average_over:
-        counts += empty_quadrats(records, visits, visit_of_plot, sums[1])
+        counts += empty_quadrats(records, visits, visit_of_quadrat, sums[1])
     with np.errstate(invalid="ignore"):
-        # Fewer digits than a float has, so that parts which add up to 100% give exactly that.
-        lower, upper = (rounded(_sum(visit_of_plot, np.where(known, s, 0)) / counts, 13) for s in sums)
-    _explain(records, visits, lower < upper)
-    graded = (np.bincount(visits.codes, cover.graded) > 0) | (lower > 0)
+        # Fewer digits than a float has, so that terms which add up to 100% give exactly that.
+        lower, upper = (rounded(_sum(visit_of_quadrat, np.where(known, s, 0)) / counts, 13) for s in sums)
+    _note_sums(records, visits, lower < upper)
+    graded = visits.any(cover.graded) | (lower > 0)
     return Cover(lower, np.maximum(lower, np.minimum(upper, 1)), graded)
 
 
@@ -225,23 +240,22 @@ def _sum(codes: Codes, values: Floats) -> Floats:
     return np.bincount(codes[order], values[order])
 
 
-def _terms(records: Records, plots: Groups, parts: Groups, cover: Cover) -> Codes:
+def _rows_to_add(records: Records, quadrats: RowGroups, terms: RowGroups, cover: Cover) -> Codes:
     """The rows to add up. A sum that may run over several quadrats by mistake is refused."""
     table, columns, options = records.table, records.columns, records.options
     if options.get("collapse"):
-        _refuse_disagreement(records, parts, cover)
-        records.notes.append(
-            f"{counted(len(table) - len(parts.first), 'repeated row')} collapsed before adding."
-        )
-        return parts.first
-    repeated = parts.sizes()[parts.codes] > 1
+        _refuse_disagreement(records, terms, cover)
+        records.notes.append(f"{counted(len(table) - len(terms), 'repeated row')} collapsed before adding.")
+        return terms.first
+    repeated = terms.repeated()
     if not columns.sum_over:
-        _refuse_repeat(records, parts, columns.average_over, "")
+        _refuse_repeat(records, terms, columns.average_over)
     elif "divide_by" not in options:
-        suspects = [found for found in _varying(records, plots, _PLOTS) if found[0] not in columns.sum_over]
-        if len(np.unique(plots.codes[repeated])) > len(plots.first) / 10:
-            suspects.append((columns.sum_over[0], parts.rows_with(repeated)))
-        for column, rows in suspects:
+        varying = _varying(records, quadrats, _PLOTS, skip=columns.sum_over)
+        if not varying and quadrats.any(repeated).sum() > len(quadrats) / 10:
+            varying = columns.sum_over[0], terms.rows_with(repeated)
+        if varying:
+            column, rows = varying
             raise InputError(
                 f"{table.where(rows, column)}: the sum for {records.describe(rows)} seems to run over "
                 f"several quadrats or transects. Name their column with {option_name('average_over')}, "
@@ -249,20 +263,20 @@ def _terms(records: Records, plots: Groups, parts: Groups, cover: Cover) -> Code
                 f"If the rows are copies, give {option_name('collapse')}."
             )
     if repeated.any():
-        _refuse_copies(records, parts, cover)
+        _refuse_copies(records, terms, cover)
         records.notes.append(
-            f"{counted(len(table) - len(parts.first), 'row')} with the same {listing(columns.sum_over)} "
+            f"{counted(len(table) - len(terms), 'row')} with the same {listing(columns.sum_over)} "
             "as another row of the sum counted too."
         )
     return np.arange(len(table))
 
 
-def _refuse_copies(records: Records, parts: Groups, cover: Cover) -> None:
+def _refuse_copies(records: Records, terms: RowGroups, cover: Cover) -> None:
     """Terms of a sum with the same species and cover may be two patches, or one row entered twice."""
-    alike = Groups.by(parts.codes, np.unique(cover.upper, return_inverse=True)[1])
+    alike = RowGroups.by(terms.codes, cover.upper)
     values = np.nan_to_num(cover.upper)
     if "divide_by" in records.options:  # unnamed transects may agree by chance, but not throughout
-        copied = not (alike.sizes() % 2).any() and int((values[alike.first] > 0).sum()) >= _NO_COINCIDENCE
+        copied = not (alike.sizes() % 2).any() and int((values[alike.first] > 0).sum()) >= _BEYOND_CHANCE
         remedy = "Delete the copy of the table."
     else:
         strata = records.strata
@@ -273,18 +287,18 @@ def _refuse_copies(records: Records, parts: Groups, cover: Cover) -> None:
             f"{option_name('divide_by', '1')}."
         )
     if copied:
-        rows = alike.rows_with((alike.sizes()[alike.codes] > 1) & (values > 0))
+        rows = alike.rows_with(alike.repeated() & (values > 0))
         raise InputError(
             f"{records.table.where(rows)}: these rows of the sum for {records.describe(rows)} are the same, "
             f"and would count twice. {remedy}"
         )
 
 
-def _explain(records: Records, visits: Groups, inexact: Mask) -> None:
+def _note_sums(records: Records, visits: RowGroups, inexact: Mask) -> None:
     columns, notes = records.columns, records.notes
     verbs = {"summed": columns.sum_over, "averaged": columns.average_over}
     steps = [f"{verb} over {listing(names)}" for verb, names in verbs.items() if names]
-    made = f"{counted(len(visits.codes), 'row')} made {counted(len(visits.first), 'visit')}"
+    made = f"{counted(len(visits.codes), 'row')} made {counted(len(visits), 'visit')}"
     notes.append(f"{made}: cover was {', then '.join(steps)}.")
     if inexact.any():
         notes.append(

@@ -80,7 +80,7 @@ _TYPES = {
     **dict.fromkeys(("collapse", "cap"), (bool, "True or False")),
     "site_land_use": (Mapping, "a dict from site to land use"),
 }
-_RIVALS = (
+_INCOMPATIBLE = (
     ("period", "cutoffs"),
     ("land_use", "land_use_name"),
     ("wide", "cover"),
@@ -89,11 +89,11 @@ _RIVALS = (
 )
 
 
-def checked(given: Mapping[str, Any]) -> SheetOptions:
+def check_options(keywords: Mapping[str, Any]) -> SheetOptions:
     """The options that are not None, once they are known to make sense together."""
-    for name in given:
+    for name in keywords:
         check_choice("option", name, SheetOptions.__annotations__)
-    options = {name: value for name, value in given.items() if value is not None}
+    options = {name: value for name, value in keywords.items() if value is not None}
     for name, value in options.items():
         if name in _CHOICES:
             check_choice(name.replace("_", " "), value, _CHOICES[name])
@@ -103,7 +103,7 @@ def checked(given: Mapping[str, Any]) -> SheetOptions:
     month = options.get("year_starts", 1)
     if not isinstance(month, Integral) or month not in range(1, 13):
         raise InputError(f"{option_name('year_starts')} must be a month's number, from 1 to 12.")
-    for first, second in _RIVALS:
+    for first, second in _INCOMPATIBLE:
         if first in options and second in options:
             raise InputError(f"Give {option_name(first)} or {option_name(second)}, not both.")
     if "quadrats" in options and "average_over" not in options:
@@ -113,11 +113,11 @@ def checked(given: Mapping[str, Any]) -> SheetOptions:
     return cast(SheetOptions, options)
 
 
-def several(value: object, whole: Iterable[str] = ()) -> list[str]:
-    """An option's names. Text is cut at commas, unless it is one of the names in `whole`."""
+def option_values(value: object, headers: Iterable[str] = ()) -> list[str]:
+    """An option's names. Text is cut at commas, unless it is one of `headers`."""
     if value is None:
         return []
     if isinstance(value, str):
-        parts = [value] if value in whole else value.split(",")
+        parts = [value] if value in headers else value.split(",")
         return [part.strip() for part in parts if part.strip()]
     return [str(part).strip() for part in (value if isinstance(value, Iterable) else [value])]

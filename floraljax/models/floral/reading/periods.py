@@ -6,10 +6,10 @@ from datetime import date
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.floral.reading.dates import MONTHS, NO_YEAR, Days, readings, survey_years
-from floraljax.models.floral.reading.labels import Labels, natural
-from floraljax.models.floral.reading.options import SheetOptions, several
-from floraljax.tables import Table, listing, option_name, quoted
+from floraljax.models.floral.reading.options import SheetOptions, option_values
+from floraljax.tables import Factor, Table, listing, natural_key, option_name, quoted
+from floraljax.tables.cells import label
+from floraljax.tables.dates import MONTHS, NO_YEAR, ROMAN_NUMERALS, YEAR, Days, parse_date, survey_years
 from floraljax.tables.names import spelling_key
 
 _TIMES = MONTHS | {"spring": 3.5, "summer": 6.5, "midsummer": 6.5, "autumn": 9.5, "fall": 9.5, "winter": 12.5}
@@ -22,59 +22,57 @@ _STAGES = {
     **dict.fromkeys(("late", "last", "end"), 2),
     **dict.fromkeys(("post", "after"), 3),
 }
-_ROMAN = {
-    name: str(n) for n, name in enumerate(("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"), 1)
-}
+_ROMAN = {numeral: str(number) for number, numeral in enumerate(ROMAN_NUMERALS, 1)}
 _DEFAULT_NAMES = {2: ["early", "late"], 3: ["early", "mid", "late"]}
 
 
-def seasonal(name: str) -> tuple[object, ...]:
+def seasonal_key(name: str) -> tuple[object, ...]:
     """A sorting key: year, month or season, early before late, then numbers and the alphabet."""
-    days = readings(name) if len(re.findall(r"[0-9]+|[^\W\d_]+", name)) == 3 else {}
+    days = parse_date(name) if len(re.findall(r"[0-9]+|[^\W\d_]+", name)) == 3 else {}
     if days:
         day = next(iter(days.values()))
-        return day.year, day.month, 0, natural(str(day.day)), name
+        return day.year, day.month, 0, natural_key(str(day.day)), name
     words = re.findall(r"[^\W\d_]+", name.casefold())
     time = next((_TIMES[word] for word in words if word in _TIMES), 0)
     stage = next((_STAGES[word] for word in words if word in _STAGES), 0)
-    year = re.search(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])", name)
-    return int(year[0]) if year else 0, time, stage, natural(_ROMAN.get(name.casefold(), name)), name
+    year = re.search(rf"(?<![0-9]){YEAR}(?![0-9])", name)
+    return int(year[0]) if year else 0, time, stage, natural_key(_ROMAN.get(name.casefold(), name)), name
 
 
 def period_names(options: SheetOptions) -> list[str]:
-    names = [" ".join(name.split()) for name in several(options.get("period_names"))]
+    names = [label(name) for name in option_values(options.get("period_names"))]
     if len(set(map(spelling_key, names)) - {""}) < len(names):
         raise InputError(f"{option_name('period_names')} needs distinct names, not {listing(names)}.")
     return names
 
 
-def in_order(table: Table, labels: Labels, names: list[str]) -> Labels:
+def in_order(table: Table, labels: Factor, names: list[str]) -> Factor:
     """Periods in the order of `names`, or else of a `period_order` column, or else of the season."""
     if names:
-        place = {spelling_key(name): number for number, name in enumerate(names)}
-        for code, name in enumerate(labels.names):
-            if spelling_key(name) not in place:
+        position = {spelling_key(name): number for number, name in enumerate(names)}
+        for code, name in enumerate(labels.levels):
+            if spelling_key(name) not in position:
                 raise InputError(
                     f"{table.where(labels.codes == code)}: period {quoted(name)} is not in "
                     f"{option_name('period_names')}. Add it there, or correct the rows."
                 )
-        return Labels.of(*labels, key=lambda name: place[spelling_key(name)])
-    ranks = np.zeros(len(labels.names))
+        return labels.ordered(sorted(labels.levels, key=lambda name: position[spelling_key(name)]))
+    ranks = np.zeros(len(labels.levels))
     if column := table.find("period_order"):
         np.maximum.at(ranks, labels.codes, table.numbers(column, blank_ok=False))
-    rank = dict(zip(labels.names, ranks, strict=True))
-    return Labels.of(*labels, key=lambda name: (rank[name], seasonal(name)))
+    rank = dict(zip(labels.levels, ranks, strict=True))
+    return labels.ordered(sorted(labels.levels, key=lambda name: (rank[name], seasonal_key(name))))
 
 
-def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]) -> Labels:
+def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]) -> Factor:
     """Each cut-off is the last day of its period. A year's own cut-offs replace those without a year."""
     start = first_month(table, days, options)
-    cutoffs = sorted({_cutoff(text) for text in several(options["cutoffs"])})
+    cutoffs = sorted({_parse_cutoff(text) for text in option_values(options["cutoffs"])})
     by_year: dict[int | None, list[int]] = {}
     for day in cutoffs:
-        one = np.array([day], "datetime64[D]")
-        key = None if day.year == NO_YEAR else int(survey_years(one, start)[0])
-        by_year.setdefault(key, []).append(int(_in_year(one, start)[0]))
+        cutoff = np.array([day], "datetime64[D]")
+        key = None if day.year == NO_YEAR else int(survey_years(cutoff, start)[0])
+        by_year.setdefault(key, []).append(int(_day_numbers(cutoff, start)[0]))
     counts = {len(ends) + 1 for ends in by_year.values()}
     if len(counts) != 1:
         raise InputError(
@@ -86,7 +84,7 @@ def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]
         raise InputError(
             f"The cut-offs make {count} periods, but {option_name('period_names')} has {len(names)}."
         )
-    years, places = survey_years(days, start), _in_year(days, start)
+    years, day_numbers = survey_years(days, start), _day_numbers(days, start)
     codes = np.zeros(len(days), np.intp)
     for year in np.unique(years).tolist():
         ends = by_year.get(year, by_year.get(None))
@@ -96,12 +94,12 @@ def from_dates(table: Table, days: Days, options: SheetOptions, notes: list[str]
                 f"{'a date without a year' if year <= NO_YEAR else year}. "
                 "Add that year's, or days without a year, such as '30 June'."
             )
-        codes[years == year] = np.searchsorted(sorted(ends), places[years == year])
+        codes[years == year] = np.searchsorted(sorted(ends), day_numbers[years == year])
     written = [f"{day.day} {day:%B}" + ("" if day.year == NO_YEAR else f" {day.year}") for day in cutoffs]
     notes.append(
         f"Dates were cut into the periods {listing(names, most=12)} after {listing(written, most=24)}."
     )
-    return Labels.of(codes, names, key=names.index)
+    return Factor.from_codes(codes, names, key=names.index)
 
 
 def first_month(table: Table, days: Days, options: SheetOptions) -> int:
@@ -119,8 +117,8 @@ def first_month(table: Table, days: Days, options: SheetOptions) -> int:
     return 1
 
 
-def _cutoff(text: str) -> date:
-    days = set(readings(text).values())
+def _parse_cutoff(text: str) -> date:
+    days = set(parse_date(text).values())
     if len(days) != 1:
         raise InputError(
             f"{option_name('cutoffs')}: {text!r} {'can be read in two ways' if days else 'is not a day'}. "
@@ -129,7 +127,7 @@ def _cutoff(text: str) -> date:
     return days.pop()
 
 
-def _in_year(days: Days, first_month: int) -> np.ndarray:
+def _day_numbers(days: Days, first_month: int) -> np.ndarray:
     """A number that orders the days of a survey year, the same in leap years as in others."""
     months = days.astype("datetime64[M]")
     return (months.astype(np.intp) - (first_month - 1)) % 12 * 31 + (days - months).astype(np.intp)

@@ -1,4 +1,4 @@
-"""Columns that were given no part, but may be the land use.
+"""Columns that have no role, but may be the land use.
 
 The land use is optional, so a sheet that calls it `treatment` would have its treatments pooled in silence.
 The user is asked about such a column if its header says so, or if its groups of sites differ in cover.
@@ -13,13 +13,11 @@ import pyarrow.compute as pc
 from floraljax.errors import InputError
 from floraljax.models.floral.reading.columns import is_time_column
 from floraljax.models.floral.reading.cover import Cover
-from floraljax.models.floral.reading.labels import Codes, Groups, Labels
 from floraljax.models.floral.reading.records import Records
-from floraljax.models.floral.reading.units import Floats
-from floraljax.tables import header_key, listing, option_name, quoted
-from floraljax.tables.cells import trimmed
+from floraljax.tables import Codes, Factor, Floats, RowGroups, header_key, listing, option_name, quoted
+from floraljax.tables.cells import label, trimmed
 
-_MOST_GROUPS = 12
+_MAX_GROUPS = 12
 _LEVEL = 0.01  # the chance of a question about a sheet whose groups are all alike
 # These three match header keys.
 _TREATMENT = re.compile(
@@ -34,45 +32,45 @@ _CIRCUMSTANCE = re.compile(".*(observer|recorder|surveyor|weather|wind|cloud|sun
 
 def refuse_treatments(records: Records) -> None:
     """Ask about a column such as `treatment` in a sheet without land uses."""
-    if _has_answered(records) or len(records.land_use.names) > 1:
+    if _land_use_is_given(records) or len(records.land_use.levels) > 1:
         return
     for column, groups in _unused_groupings(records):
         if _TREATMENT.fullmatch(header_key(column)):
             raise _question(records, column, groups, "")
 
 
-def refuse_unlike_groups(records: Records, visits: Groups, cover: Cover, place: Labels) -> None:
+def refuse_unlike_groups(records: Records, visits: RowGroups, cover: Cover, place: Factor) -> None:
     """Ask about the column whose groups differ most clearly, if that is more than chance."""
-    if _has_answered(records):
+    if _land_use_is_given(records):
         return
     known = ~np.isnan(cover.lower)
     rows, values = visits.first[known], ((cover.lower + cover.upper) / 2)[known]
     strata = records.strata[rows]
-    found = []
+    tests = []
     for column, groups in _unused_groupings(records):
         key = header_key(column)
         treatment = bool(_TREATMENT.fullmatch(key))
-        if visits.differing(groups.codes).any() or (len(records.land_use.names) > 1 and not treatment):
+        if visits.differing(groups).any() or (len(records.land_use.levels) > 1 and not treatment):
             continue
-        if not records.sites.differing(groups.codes).any():
+        if not records.sites.differing(groups).any():
             test = _between_places
-        elif treatment or not (_CIRCUMSTANCE.fullmatch(key) or all(name.isdigit() for name in groups.names)):
+        elif treatment or not (_CIRCUMSTANCE.fullmatch(key) or all(name.isdigit() for name in groups.levels)):
             test = _within_places
         else:
             continue
-        found.append((test(values, groups.codes[rows], place.codes[rows], strata), column, groups))
-    if found:
-        p_value, column, groups = min(found, key=lambda entry: entry[0])
-        if p_value * len(found) < _LEVEL:  # Bonferroni's correction
+        tests.append((test(values, groups.codes[rows], place.codes[rows], strata), column, groups))
+    if tests:
+        p_value, column, groups = min(tests, key=lambda entry: entry[0])
+        if p_value * len(tests) < _LEVEL:  # Bonferroni's correction
             raise _question(records, column, groups, ", which differ in cover")
 
 
-def _has_answered(records: Records) -> bool:
+def _land_use_is_given(records: Records) -> bool:
     return "land_use" in records.options or "land_use_name" in records.options
 
 
-def _unused_groupings(records: Records) -> Iterator[tuple[str, Labels]]:
-    """The columns without a part that hold a few distinct labels."""
+def _unused_groupings(records: Records) -> Iterator[tuple[str, Factor]]:
+    """The columns without a role that hold a few distinct labels."""
     table, used = records.table, records.columns.used()
     for column, array in zip(table.columns, table.arrays, strict=True):
         key = header_key(column)
@@ -81,32 +79,30 @@ def _unused_groupings(records: Records) -> Iterator[tuple[str, Labels]]:
         if key in ("place", "periodorder") or is_time_column(column) or _OUTCOME.fullmatch(key):
             continue
         encoded = pc.dictionary_encode(trimmed(array))
-        if 1 < len(encoded.dictionary) <= 3 * _MOST_GROUPS:
-            spellings = encoded.dictionary.to_pylist()
+        if 1 < len(encoded.dictionary) <= 3 * _MAX_GROUPS:
+            spellings = [label(text) for text in encoded.dictionary.to_pylist()]
             usual = {name.casefold(): name for name in sorted(spellings)}
-            groups = Labels.of(encoded.indices.to_numpy(), [usual[name.casefold()] for name in spellings])
-            if 1 < len(groups.names) <= _MOST_GROUPS:
+            groups = Factor.from_codes(
+                encoded.indices.to_numpy(), [usual[name.casefold()] for name in spellings]
+            )
+            if 1 < len(groups.levels) <= _MAX_GROUPS:
                 yield column, groups
 
 
-def _question(records: Records, column: str, groups: Labels, evidence: str) -> InputError:
-    given = records.columns.land_use
-    if len(records.land_use.names) > 1:
-        apart, pooled = ",".join([*given, column]), option_name("land_use", ",".join(given))
+def _question(records: Records, column: str, groups: Factor, evidence: str) -> InputError:
+    named = records.columns.land_use
+    if len(records.land_use.levels) > 1:
+        apart, pooled = ",".join([*named, column]), option_name("land_use", ",".join(named))
     else:
-        apart, pooled = column, option_name("land_use_name", records.land_use.names[0])
+        apart, pooled = column, option_name("land_use_name", records.land_use.levels[0])
     blocks = ""
-    if (
-        evidence
-        and not _TREATMENT.fullmatch(header_key(column))
-        and not records.sites.differing(groups.codes).any()
-    ):
-        blocks = (
-            f" If they are plots or blocks that each hold related sites, give {option_name('place', column)}."
-        )
+    whole_sites = not records.sites.differing(groups).any()
+    if evidence and whole_sites and not _TREATMENT.fullmatch(header_key(column)):
+        option = option_name("place", column)
+        blocks = f" If they are plots or blocks that each hold related sites, give {option}."
     return InputError(
         f"{records.table.name}: column {quoted(column)} splits the survey into "
-        f"{listing(map(quoted, groups.names))}{evidence}. To fit each as a land use, give "
+        f"{listing(map(quoted, groups.levels))}{evidence}. To fit each as a land use, give "
         f"{option_name('land_use', apart)}. To pool them, give {pooled}.{blocks}"
     )
 
@@ -117,28 +113,28 @@ def _between_places(values: Floats, group: Codes, place: Codes, stratum: Codes) 
     A stratum is a land use in a period. Groups are compared in each stratum, since treatments such as early
     and late mowing may only move the flowers in time, and then over all strata together.
     """
-    roots, first = _roots_of_means(values, Groups.by(stratum, place, group))
+    roots, first = _cube_root_means(values, RowGroups.by(stratum, place, group))
     group, place, stratum = group[first], place[first], stratum[first]
     centred = _centred(roots, stratum)
     p_values = [_f_test(centred[stratum == code], group[stratum == code]) for code in np.unique(stratum)]
     if len(p_values) > 1:
-        units = Groups.by(place, group)
+        units = RowGroups.by(place, group)
         p_values.append(_f_test(np.bincount(units.codes, centred) / units.sizes(), group[units.first]))
     return min(p_values) * len(p_values)
 
 
 def _within_places(values: Floats, group: Codes, place: Codes, stratum: Codes) -> float:
     """The p-value of groups that share their sites, as in a randomised block design."""
-    roots, first = _roots_of_means(values, Groups.by(stratum, place, group))
-    blocks = Groups.by(stratum[first], place[first])
-    compared = blocks.sizes()[blocks.codes] > 1
+    roots, first = _cube_root_means(values, RowGroups.by(stratum, place, group))
+    blocks = RowGroups.by(stratum[first], place[first])
+    compared = blocks.repeated()
     if compared.mean() < 0.5:
         return 1.0
     block_count = len(np.unique(blocks.codes[compared]))
     return _f_test(_centred(roots, blocks.codes)[compared], group[first][compared], block_count)
 
 
-def _roots_of_means(values: Floats, units: Groups) -> tuple[Floats, Codes]:
+def _cube_root_means(values: Floats, units: RowGroups) -> tuple[Floats, Codes]:
     """Cube roots make skewed cover nearly normal (Wilson and Hilferty 1931), and leave zeros finite."""
     return np.cbrt(np.bincount(units.codes, values) / units.sizes()), units.first
 

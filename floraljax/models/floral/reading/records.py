@@ -8,30 +8,27 @@ import numpy as np
 
 from floraljax.errors import InputError
 from floraljax.models.floral.reading import periods
-from floraljax.models.floral.reading.columns import YEAR, Columns, year_column
-from floraljax.models.floral.reading.dates import NO_YEAR, Days, read_dates, survey_years
-from floraljax.models.floral.reading.labels import (
-    Codes,
-    Groups,
-    Labels,
-    Mask,
-    column_groups,
-    column_labels,
-    joined,
-    one_spelling,
-)
+from floraljax.models.floral.reading.columns import ColumnRoles, year_column
 from floraljax.models.floral.reading.options import SheetOptions
-from floraljax.tables import Table, listing, option_name, quoted
-from floraljax.tables.cells import NUMBER
-from floraljax.tables.names import refuse_non_names, refuse_respellings
+from floraljax.tables import Codes, Factor, Mask, RowGroups, Table, listing, option_name, quoted
+from floraljax.tables.cells import NUMBER, label
+from floraljax.tables.dates import NO_YEAR, YEAR, Days, read_dates, survey_years
+from floraljax.tables.names import (
+    join_names,
+    merge_respellings,
+    read_names,
+    refuse_non_names,
+    refuse_respellings,
+    refuse_typos,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """A sheet's rows. Each property is worked out once, and may add to `notes`."""
+    """A sheet's rows. Each property is computed once, and may add to `notes`."""
 
     table: Table
-    columns: Columns
+    columns: ColumnRoles
     options: SheetOptions
     notes: list[str]
 
@@ -51,7 +48,7 @@ class Records:
         return read_dates(self.table, self.columns.date, self.options.get("date_order"))
 
     @cached_property
-    def days_if_clear(self) -> Days | None:
+    def days_if_legible(self) -> Days | None:
         """Dates that only tell visits apart need not be legible."""
         try:
             return self.days if self.columns.date else None
@@ -59,60 +56,56 @@ class Records:
             return None
 
     @cached_property
-    def site(self) -> Labels:
-        return joined(self.table, self.parts(self.columns.site), "site")
+    def site(self) -> Factor:
+        return join_names(self.table, self.parts(self.columns.site), "site")
 
     @cached_property
     def years(self) -> Codes | None:
         """Each row's survey year, from the date or a column of years; 0 where a row has none."""
-        if self.days_if_clear is not None:
-            years = survey_years(self.days_if_clear, self.options.get("year_starts", 1))
+        if self.days_if_legible is not None:
+            years = survey_years(self.days_if_legible, self.options.get("year_starts", 1))
             if (years > NO_YEAR).any():
                 return np.where(years > NO_YEAR, years, 0)
         column = year_column(self.table)
         if column is None:
             return None
-        codes, names = self.table.coded(column, blank_ok=True)
-        numbers = [re.search(f"{YEAR}|[0-9]{{1,2}}", name) for name in names]
-        return np.array([int(number[0]) if number else 0 for number in numbers], np.intp)[codes]
+        texts = self.table.factor(column, blank_ok=True)
+        numbers = [re.search(f"{YEAR}|[0-9]{{1,2}}", text) for text in texts.levels]
+        return np.array([int(number[0]) if number else 0 for number in numbers], np.intp)[texts.codes]
 
     @cached_property
-    def land_use(self) -> Labels:
+    def land_use(self) -> Factor:
         if not self.columns.land_use:
-            labels = Labels.constant(self.options.get("land_use_name", "all").strip(), len(self.table))
+            labels = Factor.constant(self.options.get("land_use_name", "all").strip(), len(self.table))
         else:
-            parts = [
-                column_groups(self.table, column, "land use", self.notes) for column in self.columns.land_use
-            ]
-            labels = joined(self.table, parts, "land use")
-        codes, names = labels.codes.copy(), list(labels.names)
+            parts = [self._category(column, "land use") for column in self.columns.land_use]
+            labels = join_names(self.table, parts, "land use")
+        codes, names = labels.codes.copy(), list(labels.levels)
         for key, land_use in self.options.get("site_land_use", {}).items():
-            site, name = str(key).strip(), str(land_use).strip()
-            if site not in self.site.names or not name:
+            site, name = label(str(key)), label(str(land_use))
+            if site not in self.site.levels or not name:
                 raise InputError(
                     f"{option_name('site_land_use')} needs a site and its land use, "
-                    f"not {site!r} and {name!r}. The sites are {listing(map(quoted, self.site.names))}."
+                    f"not {site!r} and {name!r}. The sites are {listing(map(quoted, self.site.levels))}."
                 )
-            codes[self.site.codes == self.site.names.index(site)] = len(names)
+            codes[self.site.codes == self.site.levels.index(site)] = len(names)
             names.append(name)
             self.notes.append(f"Site {quoted(site)} was given the land use {quoted(name)}.")
-        return one_spelling(Labels.of(codes, names), "land use", self.notes)
+        return merge_respellings(Factor.from_codes(codes, names), "land use", self.notes)
 
     @cached_property
-    def period(self) -> Labels:
+    def period(self) -> Factor:
         if "cutoffs" in self.options:
             return periods.from_dates(self.table, self.days, self.options, self.notes)
         names = periods.period_names(self.options)
         if self.columns.period is not None:
-            labels = column_groups(self.table, self.columns.period, "period", self.notes)
-            if (unknown := self.table.missing(self.columns.period)).any():
-                raise self.table.error(
-                    unknown, self.columns.period, "names no period. Fill it in, or delete the row."
-                )
+            labels = self._category(self.columns.period, "period")
+            unknown = self.table.missing(self.columns.period)
+            self.table.refuse(unknown, self.columns.period, "names no period. Fill it in, or delete the row.")
             self._refuse_shifted(labels, self.columns.period)
             return periods.in_order(self.table, labels, names)
         if len(names) == 1:
-            return Labels.constant(names[0], len(self.table))
+            return Factor.constant(names[0], len(self.table))
         raise InputError(
             f"{self.table.name} has no column 'period'. Its columns are "
             f"{listing(map(quoted, self.table.columns), most=20)}. Name one with {option_name('period')}, "
@@ -121,33 +114,35 @@ class Records:
         )
 
     @cached_property
-    def date(self) -> Labels:
+    def date(self) -> Factor:
         """Dates as labels, in ISO form where they are legible."""
-        if self.days_if_clear is None:
+        if self.days_if_legible is None:
             return self._identifier(self.columns.date)
-        days, codes = np.unique(self.days_if_clear, return_inverse=True)
-        return Labels.of(codes, [text.removeprefix(f"{NO_YEAR:04}-") for text in days.astype(str).tolist()])
+        days, codes = np.unique(self.days_if_legible, return_inverse=True)
+        return Factor.from_codes(
+            codes, [text.removeprefix(f"{NO_YEAR:04}-") for text in days.astype(str).tolist()]
+        )
 
     @cached_property
-    def visit(self) -> Labels:
+    def visit(self) -> Factor:
         """What tells a site's visits in one period apart; empty where nothing does."""
         return self._identifier(self.columns.visit) if self.columns.visit else self.date
 
     @cached_property
     def strata(self) -> Codes:
         """Each row's land use and period, as one code. Each stratum has its own mean cover."""
-        return Groups.by(self.land_use.codes, self.period.codes).codes
+        return RowGroups.by(self.land_use, self.period).codes
 
     @cached_property
-    def sites(self) -> Groups:
+    def sites(self) -> RowGroups:
         """A site under two land uses counts in each."""
-        return Groups.by(self.land_use.codes, self.site.codes)
+        return RowGroups.by(self.land_use, self.site)
 
     @cached_property
-    def site_periods(self) -> Groups:
-        return Groups.by(self.land_use.codes, self.site.codes, self.period.codes)
+    def site_periods(self) -> RowGroups:
+        return RowGroups.by(self.land_use, self.site, self.period)
 
-    def parts(self, columns: list[str | None]) -> list[Labels]:
+    def parts(self, columns: list[str | None]) -> list[Factor]:
         """The labels in the columns that together name a site or a place."""
         return [self._site_part(column) if column else self._year() for column in columns]
 
@@ -158,47 +153,48 @@ class Records:
         return option_name("site", ",".join([*names.values(), last]))
 
     def describe(self, rows: Mask) -> str:
-        """The first of `rows` in words."""
-        row = int(rows.argmax())
+        """The site, period and visit of the first of `rows`, for a message."""
+        row = rows.argmax()
         visit = f", visit {quoted(self.visit.at(row))}" if self.visit.at(row) else ""
         return f"site {quoted(self.site.at(row))}, period {quoted(self.period.at(row))}{visit}"
 
-    def _refuse_shifted(self, period: Labels, column: str) -> None:
+    def _refuse_shifted(self, period: Factor, column: str) -> None:
         """A row that lacks a cell has its cover where its period should be, and would pass as not visited."""
-        numeric = np.array([bool(re.fullmatch(NUMBER, name)) for name in period.names])
+        numeric = np.array([bool(re.fullmatch(NUMBER, name)) for name in period.levels])
         if numeric.any() and not numeric.all():
             valued = np.bincount(period.codes, ~self.table.missing(self.columns.cover)) > 0
-            if (shifted := (numeric & ~valued)[period.codes]).any():
-                raise self.table.error(
-                    shifted, column, "is no period, and cover is blank. Add the missing cell."
-                )
+            shifted = (numeric & ~valued)[period.codes]
+            self.table.refuse(shifted, column, "is no period, and cover is blank. Add the missing cell.")
 
-    def _identifier(self, columns: list[str]) -> Labels:
+    def _category(self, column: str, noun: str) -> Factor:
+        """Land uses or periods, which are few and typed many times, so their spellings are merged."""
+        names = merge_respellings(read_names(self.table, column), noun, self.notes)
+        refuse_typos(self.table, column, names)
+        return names
+
+    def _identifier(self, columns: list[str]) -> Factor:
         """A visit that was not made may have no number or date, unless rows are merged by it."""
         if not columns:
-            return Labels.constant("", len(self.table))
-        parts = [Labels.of(*self.table.coded(column, blank_ok=True)) for column in columns]
-        labels = joined(self.table, parts, "visit")
+            return Factor.constant("", len(self.table))
+        parts = [self.table.factor(column, blank_ok=True) for column in columns]
+        labels = join_names(self.table, parts, "visit")
         unknown = np.zeros(len(self.table), bool)
         for column, part in zip(columns, parts, strict=True):
             gaps = self.table.missing(column)
-            known = np.flatnonzero(~gaps)
-            refuse_non_names(self.table.take(known), column, Labels.of(*part.take(known)))
+            refuse_non_names(self.table.take(~gaps), column, part[~gaps])
             unknown |= gaps
-            if self.merges and unknown.any():
-                raise self.table.error(unknown, column, "does not tell the row's visit. Fill it in.")
+            if self.merges:
+                self.table.refuse(unknown, column, "does not tell the row's visit. Fill it in.")
         if not unknown.any():
             return labels
-        return Labels.of(np.where(unknown, len(labels.names), labels.codes), [*labels.names, ""])
+        return Factor.from_codes(np.where(unknown, len(labels.levels), labels.codes), [*labels.levels, ""])
 
-    def _site_part(self, column: str) -> Labels:
-        labels = column_labels(self.table, column)
+    def _site_part(self, column: str) -> Factor:
+        labels = read_names(self.table, column)
         refuse_respellings(self.table, column, labels)
         return labels
 
-    def _year(self) -> Labels:
+    def _year(self) -> Factor:
         years = survey_years(self.days, periods.first_month(self.table, self.days, self.options))
-        if (years <= NO_YEAR).any():
-            raise self.table.error(years <= NO_YEAR, self.columns.date[0], "has no year. Add it.")
-        distinct, codes = np.unique(years, return_inverse=True)
-        return Labels(codes, [str(year) for year in distinct])
+        self.table.refuse(years <= NO_YEAR, self.columns.date[0], "has no year. Add it.")
+        return Factor.of(years)

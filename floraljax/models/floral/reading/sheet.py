@@ -8,17 +8,16 @@ import pandas as pd
 from floraljax.errors import InputError
 from floraljax.models.floral.reading.columns import expected_names, find_columns
 from floraljax.models.floral.reading.cover import CONVERSION, Cover, read_cover
-from floraljax.models.floral.reading.labels import Groups, Labels
 from floraljax.models.floral.reading.land_uses import check_land_uses
-from floraljax.models.floral.reading.merging import merge
-from floraljax.models.floral.reading.options import SheetOptions, checked
+from floraljax.models.floral.reading.merging import merge_rows
+from floraljax.models.floral.reading.options import SheetOptions, check_options
 from floraljax.models.floral.reading.places import read_places
 from floraljax.models.floral.reading.pooling import refuse_treatments, refuse_unlike_groups
 from floraljax.models.floral.reading.records import Records
 from floraljax.models.floral.reading.survey import KINDS, Survey
 from floraljax.models.floral.reading.unlisted import with_unlisted_visits
-from floraljax.models.floral.reading.wide import stack
-from floraljax.tables import Source, counted, header_key, option_name, quoted, read_table
+from floraljax.models.floral.reading.wide import stack_visits
+from floraljax.tables import Factor, RowGroups, Source, counted, header_key, option_name, quoted, read_table
 
 
 def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
@@ -26,7 +25,7 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
 
     See `SheetOptions`. Whatever cannot be read in one way only raises an `InputError` that says what to give.
     """
-    options = checked(options)
+    options = check_options(options)
     table = read_table(
         source,
         expect=expected_names(options),
@@ -35,17 +34,16 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
         name="The survey",
     )
     if "wide" in options:
-        table, options = stack(table, options)
+        table, options = stack_visits(table, options)
     records = Records(table, find_columns(table, options), options, [])
     _note_columns(records)
     labels = {"site": records.site, "land_use": records.land_use, "period": records.period}
     place = read_places(records)
     refuse_treatments(records)
-    visits, labels["visit"], cover = merge(
-        records, read_cover(table, records.columns.cover, options, records.notes)
-    )
-    check_land_uses(records, labels["visit"])
-    labels["place"] = place
+    cover = read_cover(table, records.columns.cover, options, records.notes)
+    visits, visit, cover = merge_rows(records, cover)
+    check_land_uses(records, visit)
+    labels |= {"visit": visit, "place": place}
     _note_years(records)
     cover = _at_most_full(records, visits, cover)
     if np.isnan(cover.lower).all():
@@ -56,7 +54,7 @@ def read_survey(source: Source, **options: Unpack[SheetOptions]) -> Survey:
     columns = {name: column.take(visits.first).array() for name, column in labels.items()}
     bounds = {"lower": np.nan_to_num(cover.lower, nan=0.0), "upper": np.nan_to_num(cover.upper, nan=1.0)}
     frame = pd.DataFrame({**columns, "kind": _kinds(**bounds, graded=cover.graded).array(), **bounds})
-    return Survey(with_unlisted_visits(records, frame), tuple(records.period.names), tuple(records.notes))
+    return Survey(with_unlisted_visits(records, frame), records.period.levels, tuple(records.notes))
 
 
 def _note_columns(records: Records) -> None:
@@ -77,16 +75,15 @@ def _note_years(records: Records) -> None:
         )
 
 
-def _at_most_full(records: Records, visits: Groups, cover: Cover) -> Cover:
+def _at_most_full(records: Records, visits: RowGroups, cover: Cover) -> Cover:
     over = cover.upper > 1
     if not over.any():
         return cover
     if not records.options.get("cap"):
         rows = over[visits.codes]
         largest = cover.upper[visits.codes[rows.argmax()]]
-        others = (
-            f", and above 100% in {counted(int(over.sum()) - 1, 'other visit')}" if over.sum() > 1 else ""
-        )
+        count = int(over.sum()) - 1
+        others = f", and above 100% in {counted(count, 'other visit')}" if count else ""
         raise InputError(
             f"{records.table.where(rows, records.columns.cover)}: cover is {100 * largest:.13g}% at "
             f"{records.describe(rows)}{others}. Correct the rows or {option_name('unit')}. {CONVERSION} "
@@ -96,7 +93,7 @@ def _at_most_full(records: Records, visits: Groups, cover: Cover) -> Cover:
     return Cover(np.minimum(cover.lower, 1), np.minimum(cover.upper, 1), cover.graded)
 
 
-def _kinds(lower: np.ndarray, upper: np.ndarray, graded: np.ndarray) -> Labels:
+def _kinds(lower: np.ndarray, upper: np.ndarray, graded: np.ndarray) -> Factor:
     conditions = {
         "zero": upper == 0,
         "full": lower == 1,
@@ -105,4 +102,4 @@ def _kinds(lower: np.ndarray, upper: np.ndarray, graded: np.ndarray) -> Labels:
         "class": graded,
     }
     codes = np.select(list(conditions.values()), [KINDS.index(k) for k in conditions], KINDS.index("below"))
-    return Labels(codes, list(KINDS))
+    return Factor(codes, KINDS)

@@ -6,22 +6,21 @@ Each part of such a visit holds only some of its flowers, so taking the parts as
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.floral.reading.labels import Codes, Groups, Labels, Mask
 from floraljax.models.floral.reading.records import Records
-from floraljax.tables import listing, option_name
+from floraljax.tables import Factor, Mask, RowGroups, listing, option_name
 
-_RARE = 0.1  # of the visits
+_RARE = 0.1  # the share of visits that may follow another by a day, before that counts as the design
 
 
-def whole_visits(records: Records) -> Labels:
+def whole_visits(records: Records) -> Factor:
     """Each row's visit label, which is the first day's where a visit goes on the next day.
 
     A second visit would list some of the same species or quadrats again, whereas a continued one does not.
     """
     columns, label = records.columns, records.visit
-    if columns.visit or "wide" in records.options or records.days_if_clear is None:
+    if columns.visit or "wide" in records.options or records.days_if_legible is None:
         return label
-    visits = Groups.by(records.site_periods.codes, label.codes)
+    visits = RowGroups.by(records.site_periods.codes, label)
     first = visits.first
     next_day = np.diff(records.days[first]).astype(np.int64) == 1
     follows = np.append(False, next_day & (np.diff(records.site_periods.codes[first]) == 0))
@@ -47,13 +46,14 @@ def whole_visits(records: Records) -> Labels:
             f"Rows that repeat nothing of the day before were joined to that day's visit: {shown}."
         )
     start = np.maximum.accumulate(np.where(continues, 0, np.arange(len(first))))
-    return Labels.of(label.codes[first[start]][visits.codes], label.names)
+    return Factor.from_codes(label.codes[first[start]][visits.codes], label.levels)
 
 
-def _repeats_previous(records: Records, visits: Groups, columns: list[str]) -> Mask:
+def _repeats_previous(records: Records, visits: RowGroups, columns: list[str]) -> Mask:
     """For each visit, whether the one before it lists any of the same values of `columns`."""
-    keys: list[Codes] = [records.table.coded(column, blank_ok=True)[0] for column in columns]
-    item = Groups.by(np.zeros_like(visits.codes), *keys).codes
-    listed = np.unique(item * (len(visits.first) + 1) + visits.codes)
-    again = listed[1:][np.diff(listed) == 1] % (len(visits.first) + 1)
-    return np.bincount(again, minlength=len(visits.first)) > 0
+    keys = [records.table.factor(column, blank_ok=True) for column in columns]
+    item = RowGroups.by(np.zeros_like(visits.codes), *keys).codes
+    # Sorted by item and then visit, an item that two successive visits list shows as a step of 1.
+    listed = np.unique(item * (len(visits) + 1) + visits.codes)
+    again = listed[1:][np.diff(listed) == 1] % (len(visits) + 1)
+    return np.bincount(again, minlength=len(visits)) > 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from floraljax.models.floral.reading.periods import seasonal
+from floraljax.models.floral.reading.periods import seasonal_key
 from floraljax.models.floral.reading.places import without_recurring_years
 from floraljax.models.floral.reading.units import rounded
 
@@ -58,6 +58,6 @@ class Survey:
         if (self.places != table["site"]).any() or without_recurring_years(sites) != sites:
             table.insert(1, "place", self.places)
         table["cover_pct" if lossless else "cover_proportion"] = cover
-        if list(self.periods) != sorted(self.periods, key=seasonal):
+        if list(self.periods) != sorted(self.periods, key=seasonal_key):
             table["period_order"] = table["period"].map({name: n + 1 for n, name in enumerate(self.periods)})
         return table

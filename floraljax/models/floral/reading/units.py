@@ -3,11 +3,8 @@
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-from floraljax.tables import Table, header_key
-
-type Floats = NDArray[np.float64]
+from floraljax.tables import Floats, Table, header_key
 
 _PERCENT = r"%|pct|per[\W_]*cent(?:age)?|pro[cz]ent|(?<![a-z])(?:perc|pc)(?![a-z])|[(\[]0-100[)\]]"
 _PROPORTION = r"proportion|fraction|(?<![a-z])(?:prop|frac)(?![a-z])|[(\[]0-1[)\]]"
@@ -16,6 +13,7 @@ OTHER_UNIT = re.compile(r"\u2030|per[\W_]*mil+e?|(?<![a-z])[cdm]?m\^?[2\u00b2]|c
 
 
 def header_unit(header: str) -> str | None:
+    """The unit that a header states, if it states one: "percent" or "proportion"."""
     percent, proportion = (re.search(words, header, re.IGNORECASE) for words in (_PERCENT, _PROPORTION))
     if "%" in header or (percent and not proportion):
         return "percent"

@@ -9,27 +9,23 @@ import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.models.floral.reading.cover import divisor
-from floraljax.models.floral.reading.labels import Codes, Groups, natural
 from floraljax.models.floral.reading.records import Records
-from floraljax.models.floral.reading.units import Floats
-from floraljax.tables import counted, listing, option_name, quoted
+from floraljax.tables import Codes, Floats, RowGroups, counted, listing, natural_order, option_name, quoted
 
 _FEW_VISITS = 0.05  # of all visits
 NEGLIGIBLE = 0.02  # a relative change in the mean cover of a land use in a period
 _MANY_GAPS = 0.1  # of the visits that a full survey would have
 
 
-def empty_quadrats(records: Records, visits: Groups, visit_of_quadrat: Codes, sums: Floats) -> Floats:
+def empty_quadrats(records: Records, visits: RowGroups, visit_of_quadrat: Codes, sums: Floats) -> Floats:
     """How many quadrats without flowers each visit leaves unlisted. `sums` is the cover of those listed."""
     listed = np.bincount(visit_of_quadrat)
-    given = records.options.get("quadrats")
-    if given is None:
+    option = records.options.get("quadrats")
+    if option is None:
         _refuse_unequal(records, visits, visit_of_quadrat, sums)
-    if given is None or given == "listed":
+    if option is None or option == "listed":
         return np.zeros(len(listed))
-    by_row = np.broadcast_to(
-        divisor(records.table, records.columns.cover, given, "quadrats"), visits.codes.shape
-    )
+    by_row = divisor(records.table, records.columns.cover, option, "quadrats")
     surveyed = np.zeros(len(listed))
     np.maximum.at(surveyed, visits.codes, by_row)
     recorded = np.bincount(visit_of_quadrat, ~np.isnan(sums)) > 0
@@ -46,7 +42,7 @@ def empty_quadrats(records: Records, visits: Groups, visit_of_quadrat: Codes, su
     return empty
 
 
-def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, sums: Floats) -> None:
+def _refuse_unequal(records: Records, visits: RowGroups, visit_of_quadrat: Codes, sums: Floats) -> None:
     """Ask, unless the sheet shows that it lists empty quadrats, or the answer changes next to nothing."""
     listed = np.bincount(visit_of_quadrat)
     totals = np.bincount(visit_of_quadrat, np.nan_to_num(sums))
@@ -55,7 +51,7 @@ def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, s
     if not unlisted.any():
         return
     short = f"{counted(int((unlisted > 0).sum()), 'visit')} with fewer than {listed.max()} quadrats"
-    # One row may stand for a whole visit without flowers, so only other zeros show the sheet's habit.
+    # One row may stand for a whole visit without flowers, so only other zeros count here.
     written = np.count_nonzero((sums == 0) & (listed[visit_of_quadrat] > 1))
     if 2 * written >= unlisted.sum():
         records.notes.append(f"In {short}, the others were not surveyed: the sheet lists its empty ones.")
@@ -80,11 +76,11 @@ def _refuse_unequal(records: Records, visits: Groups, visit_of_quadrat: Codes, s
 
 
 def _likely_number(records: Records, most_listed: int) -> int:
-    """No visit need list every quadrat, but a site's visits together name more of them."""
-    quadrat = Groups.by(*(records.table.coded(column)[0] for column in records.columns.average_over))
-    at_sites = Groups.by(records.sites.codes, quadrat.codes).first
-    if len(at_sites) >= 2 * len(quadrat.first):  # the same names serve at every site
-        return len(quadrat.first)
+    """The likely number of quadrats: no visit need list them all, but a site's visits name more."""
+    quadrat = RowGroups.by(*map(records.table.factor, records.columns.average_over))
+    at_sites = RowGroups.by(records.sites.codes, quadrat.codes).first
+    if len(at_sites) >= 2 * len(quadrat):  # the same names serve at every site
+        return len(quadrat)
     return most_listed
 
 
@@ -108,10 +104,10 @@ def with_unlisted_visits(records: Records, visits: pd.DataFrame) -> pd.DataFrame
             )
         return visits
     records.notes.append(f"{counted(len(gaps), 'visit')} without a row counted as zero.")
-    whole = pd.concat([visits, gaps.assign(kind="zero", lower=0.0, upper=0.0)]).astype(visits.dtypes)
-    ranks = {name: sorted(whole[name].unique(), key=natural) for name in ("land_use", "site", "visit")}
-    ranks["period"] = records.period.names
-    return whole.sort_values(
+    completed = pd.concat([visits, gaps.assign(kind="zero", lower=0.0, upper=0.0)]).astype(visits.dtypes)
+    ranks = {name: natural_order(completed[name].unique()) for name in ("land_use", "site", "visit")}
+    ranks["period"] = list(records.period.levels)
+    return completed.sort_values(
         ["land_use", "site", "period", "visit"],
         key=lambda labels: labels.map({name: rank for rank, name in enumerate(ranks[labels.name])}),
         ignore_index=True,

@@ -11,41 +11,37 @@ from floraljax.errors import InputError
 from floraljax.models.occupancy.reading.entries import ONLY_SPECIES
 from floraljax.models.occupancy.reading.sources import HEADERS
 from floraljax.models.occupancy.reading.survey import check_size
-from floraljax.regression.formula import natural_order
 from floraljax.tables import read_table
 
 _AXES = ("site", "visit", "species")
 
 
-def as_tables(given: Mapping[str, Any], encoding: str | None = None) -> dict[str, Any]:
-    """`given` with its arrays made into tables. Tables without labels are taken in the array's order."""
-    detections = given["detections"]
+def as_tables(inputs: Mapping[str, Any], encoding: str | None = None) -> dict[str, Any]:
+    """`inputs` with its arrays made into tables. Tables without labels are taken in the array's order."""
+    detections = inputs["detections"]
     if isinstance(detections, str | os.PathLike | pd.DataFrame | None):
-        return dict(given)
+        return dict(inputs)
     values, names = _array(detections)
-    tables = dict(given)
+    tables = dict(inputs)
     for role, axis in ("sites", 0), ("traits", 2):
-        if given.get(role) is not None:
-            tables[role], names[axis] = _labelled(
-                given[role], role, axis, names[axis], values.shape[axis], encoding
-            )
-    if not isinstance(given.get("visits"), Mapping | int | None) and names[1] is None:
-        table = read_table(given["visits"], expect=_AXES, encoding=encoding, name="The visits table")
-        listed = natural_order(table.coded(table.require(*HEADERS["visit"]))[1])
+        if inputs.get(role) is not None:
+            size = values.shape[axis]
+            tables[role], names[axis] = _labelled(inputs[role], role, axis, names[axis], size, encoding)
+    if not isinstance(inputs.get("visits"), Mapping | int | None) and names[1] is None:
+        table = read_table(inputs["visits"], expect=_AXES, encoding=encoding, name="The visits table")
+        listed = table.factor(table.require(*HEADERS["visit"])).levels
         names[1] = listed if len(listed) == values.shape[1] else None
     numbered = [[str(n + 1) for n in range(size)] for size in values.shape]
     numbered[2] = [f"sp{n}" for n in numbered[2]] if values.shape[2] > 1 else [ONLY_SPECIES]
-    index = pd.MultiIndex.from_product(
-        [own or n for own, n in zip(names, numbered, strict=True)], names=_AXES
-    )
+    axes = [named or numbers for named, numbers in zip(names, numbered, strict=True)]
+    index = pd.MultiIndex.from_product(axes, names=_AXES)
     if not index.is_unique:
         raise InputError("The array's sites, visits and species must each have a name of their own.")
     _check_values(values, index)
     tables["detections"] = pd.DataFrame({"detected": values.ravel()}, index).reset_index()
-    if isinstance(given.get("visits"), Mapping):
-        columns = {
-            name: _by_visit(name, matrix, values.shape[:2]) for name, matrix in given["visits"].items()
-        }
+    if isinstance(inputs.get("visits"), Mapping):
+        shape = values.shape[:2]
+        columns = {name: _by_visit(name, matrix, shape) for name, matrix in inputs["visits"].items()}
         tables["visits"] = pd.DataFrame(columns, index[:: values.shape[2]].droplevel(2)).reset_index()
     return tables
 
@@ -56,8 +52,8 @@ def _array(detections: Any) -> tuple[np.ndarray, list[Any]]:
     if hasattr(detections, "dims"):
         if set(detections.dims) <= set(_AXES):
             detections = detections.transpose(*(axis for axis in _AXES if axis in detections.dims))
-        for place, axis in enumerate(detections.dims[:3]):
-            names[place] = list(map(str, detections[axis].values)) if axis in detections.coords else None
+        for position, axis in enumerate(detections.dims[:3]):
+            names[position] = list(map(str, detections[axis].values)) if axis in detections.coords else None
     try:
         values = np.ma.filled(np.ma.asarray(detections, float), np.nan)
     except (TypeError, ValueError):
@@ -92,17 +88,18 @@ def _labelled(
         )
     if column is not None:
         return source, list(table.labels(column))
-    names = names or [f"{'sp' * (axis == 2)}{n + 1}" for n in range(size)]
+    prefix = "sp" if key == "species" else ""
+    names = names or [f"{prefix}{n + 1}" for n in range(size)]
     frame = source if isinstance(source, pd.DataFrame) else table.frame()
     return frame.assign(**{key: names}), names
 
 
 def _check_values(values: np.ndarray, index: pd.MultiIndex) -> None:
     absent = np.isnan(values)
+    not_binary, partial = ~absent & ~np.isin(values, (0, 1)), absent & ~absent.all(2, keepdims=True)
     faults = {
-        "is not 1, 0 or NaN. Write NaN for a visit that was not made": ~absent & ~np.isin(values, (0, 1)),
-        "is NaN, though other species have a value on that visit. Write 0": absent
-        & ~absent.all(2, keepdims=True),
+        "is not 1, 0 or NaN. Write NaN for a visit that was not made": not_binary,
+        "is NaN, though other species have a value on that visit. Write 0": partial,
     }
     for problem, where in faults.items():
         if where.any():

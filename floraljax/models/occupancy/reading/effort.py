@@ -1,7 +1,6 @@
 """Which visits took place, and what each detected.
 
-They are the entries' own visits if the entries spell out their zeros, and otherwise those of the visits
-table.
+They are those of the detections table if that spells out its zeros, and otherwise those of the visits table.
 """
 
 import numpy as np
@@ -9,10 +8,9 @@ import numpy as np
 from floraljax.errors import InputError
 from floraljax.models.occupancy.reading import zeros
 from floraljax.models.occupancy.reading.entries import Entries, read_entries
-from floraljax.models.occupancy.reading.sources import MAX_TRIALS, Sources, counts, one_each
+from floraljax.models.occupancy.reading.sources import MAX_TRIALS, Sources, counts, single_values
 from floraljax.models.occupancy.reading.survey import Survey, check_size
-from floraljax.regression.formula import Factor, natural_order
-from floraljax.tables import Table, listing, option_name
+from floraljax.tables import Factor, Floats, RowGroups, Table, listing, natural_order, option_name
 
 _GIVE_VISITS = (
     f"Give a table of the visits made, with columns site and visit, as {option_name('visits')}. If every "
@@ -42,7 +40,7 @@ def read_detections(sources: Sources, covariates: set[str]) -> Survey:
 
 def planned_visits(site: Factor, visit: Factor, species: tuple[str, ...] = ()) -> Survey:
     """A survey of the distinct visits among these, with nothing detected yet."""
-    _, first = np.unique(site.codes * len(visit.levels) + visit.codes, return_index=True)
+    first = RowGroups.by(site, visit).first
     check_size(len(first), len(species))
     detections = np.zeros((len(first), len(species)), np.int32)
     return Survey(site[first], visit[first], np.ones(len(first), np.int64), species, detections)
@@ -53,183 +51,156 @@ def locate(survey: Survey, site: Factor, visit: Factor) -> np.ndarray:
     assert survey.visit is not None
     width = len(survey.visit.levels)
     sites, visits = site.ordered(survey.sites).codes, visit.ordered(survey.visit.levels).codes
-    held, wanted = survey.site.codes * width + survey.visit.codes, sites * width + visits
-    rows = np.searchsorted(held, wanted)
-    return np.where((sites >= 0) & (visits >= 0) & (np.append(held, -1)[rows] == wanted), rows, -1)
+    keys, wanted = survey.site.codes * width + survey.visit.codes, sites * width + visits
+    rows = np.searchsorted(keys, wanted)
+    return np.where((sites >= 0) & (visits >= 0) & (np.append(keys, -1)[rows] == wanted), rows, -1)
 
 
 def _by_visit(sources: Sources, entries: Entries, visit: Factor) -> Survey:
-    made, species = ~np.isnan(entries.value), entries.species
+    """A survey with a row for each visit."""
+    table, made, species = entries.table, entries.made, entries.species
     survey = planned_visits(entries.site[made], visit[made], species.levels)
-    spelled = _spells_zeros(entries, locate(survey, entries.site, visit), len(survey.trials))
-    if not spelled and not made.all():
-        problem = "has no value, in a list of sightings. Write 1 or 0, or delete the row."
-        raise entries.error(~made, problem)
-    if sources.visits is None and not spelled:
-        raise InputError(
-            f"{entries.table.name} lists sightings only, so its zeros are unknown. {_GIVE_VISITS}"
-        )
+    if not _lists_empty_visits(entries, locate(survey, entries.site, visit), len(survey.trials)):
+        entries.refuse(~made, "has no value, in a list of sightings. Write 1 or 0, or delete the row.")
+        if sources.visits is None:
+            raise InputError(f"{table.name} lists sightings only, so its zeros are unknown. {_GIVE_VISITS}")
     if sources.visits is not None:
         survey = _with_listed_visits(sources, sources.visits, entries, visit, survey)
     rows = locate(survey, entries.site, visit)
     _refuse_gaps(entries, ~made & (rows >= 0))
-    seen = (entries.value > 0) & (species.codes >= 0)
-    survey.detections[rows[seen], species.codes[seen]] = 1
-    trials = sources.find(entries.table, "visits")
-    if (
-        trials is not None
-        and (entries.value > 1).any()
-        and sources.find(entries.table, "detected") == entries.table.find("detections")
-    ):
-        raise InputError(
-            f"{entries.table.name} has both visits and counts out of {trials!r}. Keep one of the two."
-        )
+    survey.detections[rows[entries.detected], species.codes[entries.detected]] = 1
+    trials, value_column = sources.find(table, "visits"), sources.find(table, "detected")
+    if trials is not None and (entries.value > 1).any() and value_column == table.find("detections"):
+        raise InputError(f"{table.name} has both visits and counts out of {trials!r}. Keep one of the two.")
     return survey
 
 
-def _spells_zeros(entries: Entries, rows: np.ndarray, visits: int) -> bool:
+def _lists_empty_visits(entries: Entries, rows: np.ndarray, visits: int) -> bool:
     """Whether a visit without detections would be in the table: one is, or most visits list a zero."""
-    with_zero, with_detection = (
-        len(np.unique(rows[found])) for found in (entries.value == 0, entries.value > 0)
-    )
+    with_zero = len(np.unique(rows[entries.value == 0]))
+    with_detection = len(np.unique(rows[entries.value > 0]))
     return with_detection < visits or 2 * with_zero >= visits
 
 
 def _with_listed_visits(
-    sources: Sources, table: Table, entries: Entries, visit: Factor, own: Survey
+    sources: Sources, table: Table, entries: Entries, visit: Factor, survey: Survey
 ) -> Survey:
     """The visits of the visits table, less those that the detections show were not made."""
-    made = ~np.isnan(entries.value)
+    made, rows = entries.made, locate(survey, entries.site, visit)
     site, listed = sources.key(table, "site"), sources.key(table, "visit")
     unlisted = made & (locate(planned_visits(site, listed), entries.site, visit) < 0)
     if unlisted.any():
-        first = own.describe(locate(own, entries.site, visit)[unlisted][0])
+        first = survey.describe(rows[unlisted][0])
         raise InputError(
             f"{entries.table.where(entries.row[unlisted])}: {first} is not in {table.name}. "
             "Add the visit there, or correct its labels."
         )
-    recorded = locate(own, site, listed) >= 0
-    marked = locate(planned_visits(entries.site, visit), site, listed) >= 0
-    pairs = locate(own, entries.site, visit) * len(own.species) + entries.species.codes
-    complete = len(np.unique(pairs[made & (entries.species.codes >= 0)])) == own.detections.size
+    recorded = locate(survey, site, listed) >= 0
+    mentioned = locate(planned_visits(entries.site, visit), site, listed) >= 0
+    pairs = rows * len(survey.species) + entries.species.codes
+    complete = len(np.unique(pairs[made & (entries.species.codes >= 0)])) == survey.detections.size
     if not (complete and (entries.value == 0).any()):
-        return planned_visits(site[recorded | ~marked], listed[recorded | ~marked], own.species)
-    if marked.all():
-        return own
-    if len(np.unique(locate(own, entries.site, visit)[entries.value > 0])) == len(own.trials):
+        return planned_visits(site[recorded | ~mentioned], listed[recorded | ~mentioned], survey.species)
+    if mentioned.all():
+        return survey
+    if len(np.unique(rows[entries.value > 0])) == len(survey.trials):
         raise InputError(
-            f"{table.where(~marked)}: these visits are not in {entries.table.name}, where every visit has a "
-            "detection. If they were made and nothing was seen, add them there with zeros. If they were not "
-            "made, delete these rows."
+            f"{table.where(~mentioned)}: these visits are not in {entries.table.name}, where every visit has "
+            "a detection. If they were made and nothing was seen, add them there with zeros. If they were "
+            "not made, delete these rows."
         )
-    return own.noting(
-        f"{table.where(~marked)}: taken as not made, since the detections spell out their zeros and lack "
+    return survey.noting(
+        f"{table.where(~mentioned)}: taken as not made, since the detections spell out their zeros and lack "
         "these visits."
     )
 
 
 def _refuse_gaps(entries: Entries, gaps: np.ndarray) -> None:
-    if gaps.any():
-        problem = "has no value, though other species have one on that visit. Write 0 if it was not detected."
-        raise entries.error(gaps, problem)
+    problem = "has no value, though other species have one on that visit. Write 0 if it was not detected."
+    entries.refuse(gaps, problem)
 
 
 def _by_site(sources: Sources, entries: Entries) -> Survey:
-    """Detections out of a number of visits."""
-    made, species = ~np.isnan(entries.value), entries.species
+    """A survey with a row for each site, which counts the detections out of its number of visits."""
+    made, species = entries.made, entries.species
     sites, trials = _trials(sources, entries)
     site = entries.site.ordered(sites).codes
     allowed = np.append(trials, np.nan)[site]
     if (made & np.isnan(allowed)).any():
         name = entries.site.labels[made & np.isnan(allowed)][0]
-        lists = sources.sites is not None and sources.visit_count is not None
-        fault = (
-            f"Site {name!r} is not in the sites table."
-            if lists
-            else f"The number of visits to site {name!r} is unknown."
-        )
+        fault = f"The number of visits to site {name!r} is unknown."
+        if sources.sites is not None and sources.visit_count is not None:
+            fault = f"Site {name!r} is not in the sites table."
         raise InputError(f"{fault} Add it, or correct the site's name.")
     check_size(len(sites), len(species.levels))
     detections = np.zeros((len(sites), len(species.levels)), np.int32)
-    seen = (entries.value > 0) & (species.codes >= 0)
     if entries.visit is not None:
-        planned, trials = trials, _tally(entries, entries.visit, site, trials, detections)
+        planned, trials = trials, _count_visits(entries, site, trials, detections)
         zeros.refuse_invented_visits(entries, planned)
     else:
         trials[np.setdiff1d(site[~made & (site >= 0)], site[made])] = 0
         _refuse_gaps(entries, ~made & (np.append(trials, 0)[site] > 0))
-        if (entries.value > allowed).any():
-            problem = (
-                "is more than the site's visits. Give the number of visits on which it was detected or, "
-                f"if the column is a covariate, name it in {option_name('ignore')}."
-            )
-            raise entries.error(entries.value > allowed, problem)
+        entries.refuse(
+            entries.value > allowed,
+            "is more than the site's visits. Give the number of visits on which it was detected or, "
+            f"if the column is a covariate, name it in {option_name('ignore')}.",
+        )
+        seen = entries.detected
         detections[site[seen], species.codes[seen]] = entries.value[seen]
         _refuse_repeats(entries, made & (species.codes >= 0), detections[site, species.codes])
         zeros.refuse_presences(sources, entries, trials)
     kept = np.flatnonzero(trials > 0)
-    return Survey(
-        Factor(kept, sites)[np.arange(len(kept))],
-        None,
-        trials[kept].astype(np.int64),
-        species.levels,
-        detections[kept],
-    )
+    visited = Factor(np.arange(len(sites)), sites)[kept]
+    return Survey(visited, None, trials[kept].astype(np.int64), species.levels, detections[kept])
 
 
 def _refuse_repeats(entries: Entries, counted: np.ndarray, kept: np.ndarray) -> None:
-    pairs = (entries.site.codes * len(entries.species.levels) + entries.species.codes)[counted]
-    if len(np.unique(pairs)) == len(pairs):
+    if not RowGroups.by(entries.site.take(counted), entries.species.take(counted)).repeated().any():
         return
     # Repeated ones could be one sighting entered twice, or sightings on two visits.
     if entries.value[counted].max() <= 1:
         raise InputError(
             f"{entries.table.name} repeats a site and species, but has no column 'visit'. Add it."
         )
-    if (clash := counted & (kept != entries.value)).any():
-        raise entries.error(clash, "differs from another row of this site and species. Keep one row.")
+    clash = counted & (kept != entries.value)
+    entries.refuse(clash, "differs from another row of this site and species. Keep one row.")
 
 
-def _tally(
-    entries: Entries, visit: Factor, site: np.ndarray, trials: np.ndarray, detections: np.ndarray
-) -> np.ndarray:
+def _count_visits(entries: Entries, site: np.ndarray, trials: Floats, detections: np.ndarray) -> Floats:
     """Count the visits with a detection into `detections`. Returns `trials` less the visits not made."""
-    made = ~np.isnan(entries.value)
-    visits, owner = np.unique(site * len(visit.levels) + visit.codes, return_inverse=True)
-    home, took_place = visits // len(visit.levels), np.bincount(owner, made) > 0
-    _refuse_gaps(entries, ~made & took_place[owner])
-    if (over := np.bincount(home, minlength=len(trials)) > trials).any():
-        name = entries.site.labels[over[site]][0]
+    visits = entries.visits
+    site_of_visit, took_place = site[visits.first], visits.any(entries.made)
+    _refuse_gaps(entries, ~entries.made & took_place[visits.codes])
+    listed = site_of_visit >= 0  # a site that is not in the sites table can have only visits not made
+    over = np.bincount(site_of_visit[listed], minlength=len(trials)) > trials
+    if over.any():
+        name = entries.site.labels[over[site] & (site >= 0)][0]
         raise InputError(
             f"Site {name!r} has more visits in {entries.table.name} than the number given, so the sites may "
             f"not all have had the same number. {zeros.GIVE_TABLE}"
         )
-    seen = (entries.value > 0) & (entries.species.codes >= 0)
-    which, species = np.unique([owner[seen], entries.species.codes[seen]], axis=1)
-    np.add.at(detections, (home[which], species), 1)
-    return trials - np.bincount(home[~took_place], minlength=len(trials))
+    visit, species = np.unique(np.stack([visits.codes, entries.species.codes])[:, entries.detected], axis=1)
+    np.add.at(detections, (site_of_visit[visit], species), 1)
+    return trials - np.bincount(site_of_visit[listed & ~took_place], minlength=len(trials))
 
 
 def _trials(sources: Sources, entries: Entries) -> tuple[tuple[str, ...], np.ndarray]:
     """The sites, and the number of visits to each (NaN if unknown)."""
     if sources.visit_count is not None:
         listed = set(entries.site.levels)
-        spelled = (entries.value == 0) & (entries.species.codes >= 0)
-        if sources.sites is not None and not spelled.any():
+        zero = (entries.value == 0) & (entries.species.codes >= 0)
+        if sources.sites is not None and not zero.any():
             listed = set(sources.key(sources.sites, "site").levels)
         return tuple(natural_order(listed)), np.full(len(listed), float(sources.visit_count))
-    own = entries.table if sources.find(entries.table, "site") else None
-    for table in own, sources.visits, sources.sites:
+    by_site = entries.table if sources.find(entries.table, "site") else None
+    for table in by_site, sources.visits, sources.sites:
         if table is not None and (column := sources.find(table, "visits")):
             site, trials = sources.key(table, "site"), counts(table, column)
-            if (trials > MAX_TRIALS).any():
-                raise table.error(
-                    trials > MAX_TRIALS, column, f"is more than {MAX_TRIALS:,} visits. Check it."
-                )
-            return site.levels, one_each(table, column, trials, site.codes, len(site.levels), "site")
+            table.refuse(trials > MAX_TRIALS, column, f"is more than {MAX_TRIALS:,} visits. Check it.")
+            return site.levels, single_values(table, column, trials, site.codes, len(site.levels), "site")
     if sources.visits is None:
         problem = f"{entries.table.name} has no column 'visit', nor a column 'visits' to count them."
-        if own is not None and len(entries.header.levels) > 1 and sources.wide is None:
+        if by_site is not None and len(entries.header.levels) > 1 and sources.wide is None:
             raise InputError(
                 f"{problem} If its columns ({listing(entries.header.levels, most=3)}) are visits to one "
                 f"species, give {option_name('wide', 'visits')}. If they are species, the visits are needed. "

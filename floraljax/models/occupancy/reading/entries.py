@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.models.occupancy.reading import occasions, seasons, species_headers, wide
-from floraljax.models.occupancy.reading.sources import Sources, counts, labels
+from floraljax.models.occupancy.reading.sources import Sources, counts, read_labels
 from floraljax.models.occupancy.reading.visit_headers import visit_columns
-from floraljax.regression.formula import Factor
-from floraljax.tables import Table, header_key, listing, option_name
+from floraljax.tables import Factor, Mask, RowGroups, Table, header_key, listing, option_name
+from floraljax.tables.cells import label
 
 ONLY_SPECIES = "species"
 
@@ -41,10 +42,25 @@ class Entries:
     value: np.ndarray
     notes: tuple[str, ...] = ()
 
-    def error(self, which: np.ndarray, problem: str) -> InputError:
-        first = np.flatnonzero(which)[0]
-        alike = which & (self.header.codes == self.header.codes[first])
-        return self.table.error(self.row[alike], self.header.levels[self.header.codes[first]], problem)
+    @property
+    def made(self) -> Mask:
+        return ~np.isnan(self.value)
+
+    @property
+    def detected(self) -> Mask:
+        return (self.value > 0) & (self.species.codes >= 0)
+
+    @cached_property
+    def visits(self) -> RowGroups:
+        """The entries of each site and visit, or of each site if visits have no labels."""
+        return RowGroups.by(self.site) if self.visit is None else RowGroups.by(self.site, self.visit)
+
+    def refuse(self, entries: Mask, problem: str) -> None:
+        """Raise an error about these entries, if there are any. It names the column of the first."""
+        if entries.any():
+            column = self.header.codes[entries.argmax()]
+            rows = self.row[entries & (self.header.codes == column)]
+            raise self.table.error(rows, self.header.levels[column], problem)
 
 
 def read_entries(sources: Sources, covariates: set[str]) -> Entries:
@@ -60,7 +76,7 @@ def read_entries(sources: Sources, covariates: set[str]) -> Entries:
         entries = _long(sources, species, value)
     else:
         entries = _wide(sources, headers, by_site=bool(site))
-    seasons.refuse_in_columns(sources, table.take(np.unique(entries.row[~np.isnan(entries.value)])))
+    seasons.refuse_in_columns(sources, table.take(np.unique(entries.row[entries.made])))
     if sources.visits is not None:
         seasons.refuse_in_columns(sources, sources.visits)
     return entries
@@ -71,7 +87,7 @@ def _visit_labels(sources: Sources, has_zeros: bool) -> Factor | None:
     if column is None:
         return None
     table, site = sources.detections, sources.key(sources.detections, "site")
-    visit = labels(table, column, "visit")
+    visit = read_labels(table, column, "visit")
     sightings = sources.visits is None and sources.find(table, "species") and not has_zeros
     occasions.refuse_split(table, column, site, visit, bool(sightings))
     return visit
@@ -81,52 +97,52 @@ def _long(sources: Sources, species_column: str | None, value_column: str | None
     table, size = sources.detections, len(sources.detections)
     site = sources.key(table, "site")
     value = np.ones(size) if value_column is None else counts(table, value_column)
-    species = Factor(np.zeros(size, np.intp), (ONLY_SPECIES,))
+    species = Factor.constant(ONLY_SPECIES, size)
     if species_column is not None:
-        codes, names = table.coded(species_column, blank_ok=True)
+        names = table.factor(species_column, blank_ok=True)
         # Among species that are numbered, 0 is one of them.
-        numbered = all(name.isdigit() for name in names if name)
+        numbered = all(name.isdigit() for name in names.levels if name)
         none, unnamed = (
-            np.array([bool(words.fullmatch(name)) and not numbered for name in names])[codes]
+            np.array([bool(words.fullmatch(name)) and not numbered for name in names.levels])[names.codes]
             for words in (_NO_SPECIES, _UNNAMED)
         )
         if (unnamed & (value > 0)).any() and not unnamed.all():
             problem = "would count as one more species. Name it, or blank the cell and any count beside it."
             raise table.error(unnamed, species_column, problem)
         empty = table.missing(species_column) | none
-        if value_column is not None and (empty & (value > 0)).any():
-            raise table.error(empty & (value > 0), species_column, "names no species. Name the one detected.")
-        named = labels(table.take(~empty), species_column, "species")
+        if value_column is not None:
+            table.refuse(empty & (value > 0), species_column, "names no species. Name the one detected.")
+        named = read_labels(table.take(~empty), species_column, "species")
         species, value = Factor(np.full(size, -1), named.levels), np.where(empty, 0, value)
         species.codes[~empty] = named.codes
-    header = Factor(np.zeros(size, np.intp), (value_column or species_column or "",))
+    header = Factor.constant(value_column or species_column or "", size)
     visit = _visit_labels(sources, bool((value == 0).any()))
     entries = Entries(table, np.arange(size), header, site, visit, species, value)
     _refuse_other_numbers(entries, value_column)
-    _refuse_hidden_meaning(sources, entries, value_column)
+    _refuse_unread_columns(sources, entries, value_column)
     if visit is not None and (value == 0).any():
         _refuse_stray_rows(sources, entries, visit, species_column)
-        _refuse_contradictions(entries, visit)
+        _refuse_contradictions(entries)
     return entries
 
 
-def _refuse_hidden_meaning(sources: Sources, entries: Entries, value_column: str | None) -> None:
-    """Stop where a column that we would pass over changes what the rows mean."""
-    table, visit = entries.table, entries.visit
-    keys = entries.site.codes if visit is None else entries.site.codes * len(visit.levels) + visit.codes
-    distinct, owner = np.unique(keys, return_inverse=True)
-    if visit is not None:
-        occasions.refuse_merged(sources, entries.site, owner, bool((entries.value == 0).any()))
-    for column in filter(None, map(table.find, () if value_column else _LIKE_DETECTED)):
-        if (table.numbers(column, strict=False, small=True) == 0).any():
+def _refuse_unread_columns(sources: Sources, entries: Entries, value_column: str | None) -> None:
+    """Stop where a column that would be ignored changes what the rows mean."""
+    table, visits = entries.table, entries.visits
+    if entries.visit is not None:
+        occasions.refuse_merged(sources, entries.site, visits, bool((entries.value == 0).any()))
+    if value_column is not None:
+        return
+    for column in map(table.find, _LIKE_DETECTED):
+        if column and (table.numbers(column, strict=False, small=True) == 0).any():
             raise InputError(
                 f"{table.name} has no column 'detected', so each row would be a sighting, but {column!r} has "
                 "zeros. Call that column 'detected' if it says which were, and otherwise anything else."
             )
-    if value_column is None and len(table) == len(distinct) * len(entries.species.levels):
-        roles = {sources.find(table, role) for role in ("site", "visit", "species")}
-        for column in (column for column in table.columns if column not in roles):
-            if occasions.varies(table, column, owner):
+    if len(table) == len(visits) * len(entries.species.levels):
+        keys = {sources.find(table, role) for role in ("site", "visit", "species")}
+        for column in table.columns:
+            if column not in keys and visits.differing(table.factor(column, blank_ok=True)).any():
                 raise InputError(
                     f"{table.name} lists every species on every visit, but has no column 'detected'. "
                     f"If {column!r} says which were detected, rename it."
@@ -137,35 +153,32 @@ def _refuse_other_numbers(entries: Entries, value_column: str | None) -> None:
     """Stop at numbers that would pass for detections, or for visits with a detection."""
     value = entries.value
     coded = np.isin(value, _CODES_FOR_MISSING)
-    if coded.any() and not (value[~coded] > 1).any():
-        raise entries.error(
-            coded, "stands among ones and zeros. Write NA for a visit that was not made, or 1."
-        )
+    if not (value[~coded] > 1).any():
+        entries.refuse(coded, "stands among ones and zeros. Write NA for a visit that was not made, or 1.")
     individuals = header_key(value_column or "") in ("abundance", "individuals")
-    if individuals and entries.visit is None and (value > 1).any():
+    if individuals and entries.visit is None:
         problem = "counts individuals. Add a column 'visit', or count the visits in a column 'detections'."
-        raise entries.error(value > 1, problem)
+        entries.refuse(value > 1, problem)
 
 
-def _refuse_contradictions(entries: Entries, visit: Factor) -> None:
+def _refuse_contradictions(entries: Entries) -> None:
     """A species both detected and not on one visit shows that two sites or visits share their labels."""
-    species, value = entries.species, entries.value
-    visits = entries.site.codes * len(visit.levels) + visit.codes
-    keys = visits * (len(species.levels) + 1) + species.codes + 1
-    if (both := np.intersect1d(keys[value == 0], keys[value > 0])).size:
+    pairs = RowGroups.by(entries.visits.codes, entries.species)
+    both = pairs.any(entries.value == 0) & pairs.any(entries.value > 0)
+    if both.any():
+        rows = pairs.codes == both.argmax()
         raise InputError(
-            f"{entries.table.where(keys == both[0])}: one species is both detected and not, on one visit. "
+            f"{entries.table.where(rows)}: one species is both detected and not, on one visit. "
             "Keep one row or, if they are different plots or years, give each its own site or visit."
         )
 
 
 def _refuse_stray_rows(sources: Sources, entries: Entries, visit: Factor, species_column: str | None) -> None:
-    """A table with zeros says which visits were made, so a slip in it would add or merge visits."""
+    """A table with zeros says which visits were made, so a mistake in it would add or merge visits."""
     table, column = entries.table, sources.require(entries.table, "visit")
-    if species_column is None:
-        visits = np.unique(entries.site.codes * len(visit.levels) + visit.codes, return_inverse=True)[1]
-        if np.intersect1d(visits[entries.value == 0], visits[entries.value > 0]).size:
-            sources.require(table, "species")
+    mixed = entries.visits.any(entries.value == 0) & entries.visits.any(entries.value > 0)
+    if species_column is None and mixed.any():
+        sources.require(table, "species")
     if len(entries.species.levels) > 1:
         _refuse_stray_visit(table, column, visit)
 
@@ -173,37 +186,35 @@ def _refuse_stray_rows(sources: Sources, entries: Entries, visit: Factor, specie
 def _refuse_stray_visit(table: Table, column: str, visit: Factor) -> None:
     worded = np.isnan(table.numbers(column, strict=False, small=True))
     stray = worded & (np.bincount(visit.codes)[visit.codes] == 1)
-    if stray.any() and worded.mean() < 0.1:
-        raise table.error(stray, column, "is on one row only, and other visits are numbered. Correct it.")
+    if worded.mean() < 0.1:
+        table.refuse(stray, column, "is on one row only, and other visits are numbered. Correct it.")
 
 
 def _cells(table: Table, headers: list[str]) -> tuple[np.ndarray, Factor]:
     """The row and the header of each cell of these columns, one column after another."""
-    place = np.repeat(np.arange(len(headers)), len(table))
-    return np.tile(np.arange(len(table)), len(headers)), Factor(place, tuple(headers))
+    position = np.repeat(np.arange(len(headers)), len(table))
+    return np.tile(np.arange(len(table)), len(headers)), Factor(position, tuple(headers))
 
 
 def _by_visit_columns(sources: Sources, visits: dict[str, str]) -> Entries:
     """A column per visit, beside rows of sites, or of sites and species."""
     table = sources.detections
     row, header = _cells(table, list(visits))
-    species = Factor(np.zeros(len(table), np.intp), (ONLY_SPECIES,))
+    species = Factor.constant(ONLY_SPECIES, len(table))
     if sources.find(table, "species"):
         species = sources.key(table, "species")
     site, visit = sources.key(table, "site"), Factor.of(np.array(list(visits.values()), object))
-    _, owner, sizes = np.unique(
-        site.codes * len(species.levels) + species.codes, return_inverse=True, return_counts=True
-    )
-    if sizes.max() > 1:
+    pairs = RowGroups.by(site, species)
+    if pairs.repeated().any():
+        rows = pairs.codes == pairs.sizes().argmax()
         raise InputError(
-            f"{table.where(owner == sizes.argmax())}: one site has several rows for a species. Keep one "
+            f"{table.where(rows)}: one site has several rows for a species. Keep one "
             "or, if they are different plots or years, make each a site of its own."
         )
     value = wide.cell_values(table, list(visits), "visit")
     entries = Entries(table, row, header, site[row], visit[header.codes], species[row], value)
     _refuse_other_numbers(entries, None)
-    made = ~np.isnan(value)
-    seasons.refuse_in_headers(sources, entries.site[made], header[made])
+    seasons.refuse_in_headers(sources, entries.site[entries.made], header[entries.made])
     return entries
 
 
@@ -213,7 +224,7 @@ def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:
     if not headers:
         sources.require(table, "species" if by_site else "site")
     row, header = _cells(table, headers)
-    names = Factor.of(np.array([" ".join(name.split()) for name in headers], object))
+    names = Factor.of(np.array([label(name) for name in headers], object))
     value = wide.cell_values(table, headers, "species" if by_site else "site")
     by_column = pd.DataFrame(value.reshape(len(headers), -1).T, columns=headers)
     if not by_site:
@@ -224,15 +235,13 @@ def _wide(sources: Sources, headers: list[str], by_site: bool) -> Entries:
     notes = (f"These columns were read as species: {listing(names.labels, most=60)}.",)
     visits = None if visit is None else visit[row]
     entries = Entries(table, row, header, site[row], visits, names[header.codes], value, notes)
-    if visit is not None and (value > 1).any():
-        raise entries.error(
+    if visit is not None:
+        entries.refuse(
             value > 1,
             "is not 1 or 0. If the column is a species, write 1 for any number seen. If it is a covariate, "
             f"use it in a formula or name it in {option_name('ignore')}.",
         )
-    if visit is not None:
         _refuse_stray_visit(table, sources.require(table, "visit"), visit)
-        keys = site.codes * len(visit.levels) + visit.codes
-        occasions.refuse_merged(sources, site, np.unique(keys, return_inverse=True)[1], has_zeros=True)
+        occasions.refuse_merged(sources, site, RowGroups.by(site, visit), has_zeros=True)
     species_headers.refuse_covariates(sources, by_column, site, visit)
     return entries

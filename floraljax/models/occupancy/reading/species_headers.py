@@ -1,6 +1,6 @@
 """Columns of ones and zeros that stand beside the species and may be covariates, such as `grazed`.
 
-A covariate gives itself away by its name, by being written unlike the species, or by never being missed.
+A covariate is recognised by its name, by being written unlike the species, or by never being missed.
 """
 
 import re
@@ -11,8 +11,7 @@ import pandas as pd
 
 from floraljax.errors import InputError
 from floraljax.models.occupancy.reading.sources import Sources
-from floraljax.regression.formula import Factor
-from floraljax.tables import header_key, listing, option_name, quoted
+from floraljax.tables import Factor, header_key, listing, option_name, quoted
 
 _COVARIATE = re.compile(
     r"(is|has|was|un)?(grazed|burned|mowed|logged|fenced|treated|managed|restored|protected|baited|lured"
@@ -95,22 +94,23 @@ def _worded(sources: Sources, names: list[str]) -> list[str]:
 
 
 def _never_repeated(counts: pd.DataFrame) -> list[str]:
-    """Widespread species are also detected twice somewhere, if the others are."""
-    once, found = (counts == 1).sum(), (counts > 0).sum()
-    share = (once.sum() - once + 1) / (found.sum() - found + 1)
-    return list(counts.columns[(share**found < UNLIKELY) & (found >= max(8, len(counts) / 4))])
+    """The widespread columns that are never above 1, though the other species often are."""
+    once, occupied = (counts == 1).sum(), (counts > 0).sum()
+    share = (once.sum() - once + 1) / (occupied.sum() - occupied + 1)
+    return list(counts.columns[(share**occupied < UNLIKELY) & (occupied >= max(8, len(counts) / 4))])
 
 
 def _never_missed(values: pd.DataFrame, site: Factor) -> list[str]:
-    """Those detected on every visit wherever they occur, though the other species are often missed."""
+    """The columns detected on every visit wherever they occur, though other species are often missed."""
     visits, detections = values.notna().groupby(site.codes).sum(), (values > 0).groupby(site.codes).sum()
-    found = detections > 0
-    chances, repeats = (visits - 1)[found].sum(), (detections - 1)[found].sum()
+    occupied = detections > 0
+    chances, repeats = (visits - 1)[occupied].sum(), (detections - 1)[occupied].sum()
     rate = (repeats.sum() - repeats + 1) / (chances.sum() - chances + 1)
     return list(values.columns[(repeats == chances) & (rate**chances < UNLIKELY)])
 
 
 def _same_everywhere(values: pd.DataFrame, visit: Factor) -> list[str]:
+    """The columns that change from visit to visit but not from site to site, as weather does."""
     by_visit = values.groupby(visit.codes)
     if by_visit.size().min() < 8:
         return []

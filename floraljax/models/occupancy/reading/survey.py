@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from floraljax.errors import InputError
-from floraljax.regression.formula import Covariate, Factor, Frame, coded
+from floraljax.regression.formula import Covariate, ModelFrame, coded
+from floraljax.tables import Factor
 
 MAX_CELLS = 20_000_000
 
@@ -53,30 +54,31 @@ class Survey:
         return np.add.reduceat(self.detections, self.first_rows, dtype=np.int64)
 
     def describe(self, row: int) -> str:
-        site = f"site {self.sites[self.site.codes[row]]!r}"
-        return site if self.visit is None else f"{site}, visit {self.visit.levels[self.visit.codes[row]]!r}"
+        site = f"site {self.site.at(row)!r}"
+        return site if self.visit is None else f"{site}, visit {self.visit.at(row)!r}"
 
-    def visit_frame(self) -> Frame:
-        return Frame(len(self.trials), {**self.covariates, "site": self.site}, self.describe)
+    def visit_frame(self) -> ModelFrame:
+        return ModelFrame(len(self.trials), {**self.covariates, "site": self.site}, self.describe)
 
-    def site_frame(self) -> Frame:
+    def site_frame(self) -> ModelFrame:
         columns = {name: values[self.first_rows] for name, values in self.visit_frame().covariates.items()}
-        return Frame(len(self.sites), columns, lambda row: f"site {self.sites[row]!r}")
+        return ModelFrame(len(self.sites), columns, lambda row: f"site {self.sites[row]!r}")
 
-    def species_frame(self) -> Frame:
+    def species_frame(self) -> ModelFrame:
         columns = {**self.traits, "species": Factor(np.arange(len(self.species)), self.species)}
-        return Frame(len(self.species), columns, lambda row: f"species {self.species[row]!r}")
+        return ModelFrame(len(self.species), columns, lambda row: f"species {self.species[row]!r}")
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=(*self.notes, note))
 
     def with_species(self, names: Sequence[str]) -> Self:
         """The survey of these species. One that it did not hold was never detected."""
-        held = Factor(np.arange(len(names)), tuple(names)).ordered(self.species).codes
-        detections = np.pad(self.detections, ((0, 0), (0, 1)))[:, held]
+        columns = Factor(np.arange(len(names)), tuple(names)).ordered(self.species).codes
+        detections = np.pad(self.detections, ((0, 0), (0, 1)))[:, columns]
         return replace(self, species=tuple(names), detections=detections)
 
     def store(self) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
+        """The tables and settings from which `restore` rebuilds the survey."""
         row, species = np.nonzero(self.detections)
         keys = {"site": self.site} | ({} if self.visit is None else {"visit": self.visit})
         parts = {"keys": keys, "covariates": self.covariates, "traits": self.traits}

@@ -8,9 +8,9 @@ from enum import IntEnum
 import numpy as np
 
 from floraljax.errors import InputError
-from floraljax.models.occupancy.reading.seasons import MONTH
 from floraljax.models.occupancy.reading.sources import Sources, numbers_or_words
 from floraljax.tables import Table, listing, option_name, quoted
+from floraljax.tables.dates import MONTH, ROMAN_NUMERALS
 
 
 class Hint(IntEnum):
@@ -36,12 +36,11 @@ _WORDS = {
     Hint.NAMELESS: "[vx]?",
 }
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
-_ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x")
 _LETTERED = re.compile(r"(visit|survey|round|occasion|rep|replicate)[ ._-]?[a-z]")
 
 
 @dataclass(frozen=True)
-class Series:
+class HeaderSeries:
     """Headers that differ only in their numbers. `form` is their words, with # for each number."""
 
     form: str
@@ -51,11 +50,11 @@ class Series:
     def hint(self) -> Hint:
         words = re.findall(r"[^\W\d_]+", self.form) or [""]
         for hint, pattern in _WORDS.items():
-            found = [bool(re.fullmatch(pattern, word)) for word in words]
+            matched = [bool(re.fullmatch(pattern, word)) for word in words]
             if hint in (Hint.INITIAL, Hint.NAMELESS):
-                if all(found):
+                if all(matched):
                     return hint if self.form.count("#") == 1 else Hint.VISITS
-            elif any(found):
+            elif any(matched):
                 return hint
         return Hint.UNKNOWN
 
@@ -63,14 +62,14 @@ class Series:
     def labels(self) -> dict[str, str]:
         """Each header's visit as a visits table would name it: its number, or else the header itself."""
         numbers = {header: re.findall("0*([0-9]+)", header) for header in self.headers}
-        if self.form.count("#") == 1 and all(len(found) == 1 for found in numbers.values()):
-            labels = {header: found[0] for header, found in numbers.items()}
+        if self.form.count("#") == 1 and all(len(digits) == 1 for digits in numbers.values()):
+            labels = {header: digits[0] for header, digits in numbers.items()}
             if len(set(labels.values())) == len(labels):
                 return labels
         return {header: header.strip() for header in self.headers}
 
 
-def series_in(headers: Sequence[str]) -> list[Series]:
+def series_in(headers: Sequence[str]) -> list[HeaderSeries]:
     """The series of at least two among `headers`, or of one if it is the only header."""
     by_form: dict[str, list[str]] = {}
     lowered = [header.strip().casefold() for header in headers]
@@ -78,7 +77,7 @@ def series_in(headers: Sequence[str]) -> list[Series]:
     months = 2 * sum(bool(MONTH.fullmatch(text)) for text in lowered) >= len(lowered)
     roman = {"i", "ii"} <= set(lowered)
     for header, text in zip(headers, lowered, strict=True):
-        if _LETTERED.fullmatch(text) or (roman and text in _ROMAN):
+        if _LETTERED.fullmatch(text) or (roman and text in ROMAN_NUMERALS):
             text = "visit 1"
         text = re.sub(rf"\b({'|'.join(_ORDINALS)})(?![a-z])|[0-9]+(st|nd|rd|th)(?![a-z])", "visit 1", text)
         if months or re.search("[0-9]", text):
@@ -86,7 +85,11 @@ def series_in(headers: Sequence[str]) -> list[Series]:
         form = " ".join(re.findall(r"[^\W\d_]+|#", re.sub("[0-9]+", "#", text)))
         if "#" in form:
             by_form.setdefault(form, []).append(header)
-    return [Series(form, own) for form, own in by_form.items() if len(own) >= min(2, len(headers))]
+    return [
+        HeaderSeries(form, members)
+        for form, members in by_form.items()
+        if len(members) >= min(2, len(headers))
+    ]
 
 
 def visit_columns(sources: Sources, headers: list[str]) -> dict[str, str]:
@@ -96,36 +99,35 @@ def visit_columns(sources: Sources, headers: list[str]) -> dict[str, str]:
         return {}
     cells = {header: numbers_or_words(table, header, small=True) for header in headers}
 
-    def rank(one: Series) -> tuple[bool, Hint]:
+    def rank(candidate: HeaderSeries) -> tuple[bool, Hint]:
         """Series of covariates, such as day1 and day2 beside y1 and y2, come after those of detections."""
-        like = _like_detections(np.concatenate([cells[header] for header in one.headers]))
-        return not like and one.hint != Hint.DETECTIONS, one.hint
+        like = _like_detections(np.concatenate([cells[header] for header in candidate.headers]))
+        return not like and candidate.hint != Hint.DETECTIONS, candidate.hint
 
     best = min(series, key=rank, default=None)
-    if best is None or rank(best)[0]:
-        unlike = [header for header in headers if best is None or header not in best.headers]
-        alike = [header for header in unlike if _like_detections(cells[header])]
-        if sources.wide == "visits" and (best is None or alike):
-            return _checked(sources, {header: str(place) for place, header in enumerate(unlike, 1)})
-        if best is None or alike or (sources.find(table, "species") and best.hint > Hint.VISITS):
+    if best is None or rank(best)[0]:  # no series looks like detections, so try the other columns
+        outside = [header for header in headers if best is None or header not in best.headers]
+        any_detections = any(_like_detections(cells[header]) for header in outside)
+        if sources.wide == "visits" and (best is None or any_detections):
+            return _check_visits(sources, {header: str(number) for number, header in enumerate(outside, 1)})
+        if best is None or any_detections or (sources.find(table, "species") and best.hint > Hint.VISITS):
             return {}
-    rivals = [one for one in series if one is not best and rank(one) == rank(best)]
-    in_series = {header for one in (best, *rivals) for header in one.headers}
+    rivals = [other for other in series if other is not best and rank(other) == rank(best)]
+    in_series = {header for chosen in (best, *rivals) for header in chosen.headers}
     others = [header for header in headers if header not in in_series and _like_detections(cells[header])]
-    if sources.wide is None and best.hint > Hint.VISITS:
+    if sources.wide is None and best.hint > Hint.VISITS:  # the headers alone do not say visits
         if sources.find(table, "visit") or len(others) > len(in_series):
             return {}
         binary = not any((cells[header] > 1).any() for header in best.headers)
         if not rivals and not _are_visits(sources, best, binary and not others):
             return {}
     if rivals or (best.hint == Hint.SPECIES and best.form.count("#") > 1):
+        examples = listing([*best.headers[:2], *(rival.headers[0] for rival in rivals)], most=4)
         raise InputError(
-            f"{table.name} has several series of columns "
-            f"({listing([*best.headers[:2], *(one.headers[0] for one in rivals)], most=4)}). If they are the "
-            "visits of several species, give it a row for each site and species, with the columns site, "
-            "species, y1, y2 and so on. If they are years or seasons, keep one season's columns. Name any "
-            f"covariates in {option_name('ignore')}. If each column is a species, give "
-            f"{option_name('wide', 'species')}."
+            f"{table.name} has several series of columns ({examples}). If they are the visits of several "
+            "species, give it a row for each site and species, with the columns site, species, y1, y2 and so "
+            "on. If they are years or seasons, keep one season's columns. Name any covariates in "
+            f"{option_name('ignore')}. If each column is a species, give {option_name('wide', 'species')}."
         )
     for header in others:
         if re.findall("0*([0-9]+)", header) == [str(len(best.headers) + 1)]:
@@ -133,7 +135,7 @@ def visit_columns(sources: Sources, headers: list[str]) -> dict[str, str]:
                 f"{table.name}: column {quoted(header)} may be one more visit. Name it like "
                 f"{quoted(best.headers[-1])} or, if it is no visit, in {option_name('ignore')}."
             )
-    return _checked(sources, best.labels)
+    return _check_visits(sources, best.labels)
 
 
 def visits_or_species(table: Table, headers: Sequence[str]) -> InputError:
@@ -145,15 +147,15 @@ def visits_or_species(table: Table, headers: Sequence[str]) -> InputError:
 
 
 def _like_detections(values: np.ndarray) -> bool:
-    """Whether these are ones, or counts with zeros among them, allowing for a few slips."""
+    """Whether these are ones, or counts with zeros among them, allowing for a few typing errors."""
     known = values[~np.isnan(values)]
     whole = known[(known >= 0) & (known % 1 == 0)]
     return len(whole) >= 0.9 * len(known) and bool((whole == 0).any() or (whole <= 1).all())
 
 
-def _are_visits(sources: Sources, series: Series, binary: bool) -> bool:
-    """The reading of headers that could be either. `binary` says that they hold all detections, as 1s."""
-    count, hint = sources.most_visits(), series.hint
+def _are_visits(sources: Sources, series: HeaderSeries, binary: bool) -> bool:
+    """Whether ambiguous headers are visits. `binary` says that they hold all the detections, as 1 and 0."""
+    count, hint = sources.max_visits(), series.hint
     if hint == Hint.SPECIES:
         return series.form.count("#") > 1
     if sources.find(sources.detections, "species"):
@@ -169,7 +171,7 @@ def _are_visits(sources: Sources, series: Series, binary: bool) -> bool:
     raise visits_or_species(sources.detections, series.headers)
 
 
-def _checked(sources: Sources, visits: dict[str, str]) -> dict[str, str]:
+def _check_visits(sources: Sources, visits: dict[str, str]) -> dict[str, str]:
     table = sources.detections
     if column := sources.find(table, "visit"):
         raise InputError(

@@ -11,10 +11,10 @@ from floraljax.models.occupancy.reading.seasons import SEASON_HEADER
 from floraljax.models.occupancy.reading.sources import Sources, counts
 from floraljax.models.occupancy.reading.visit_headers import Hint, series_in
 from floraljax.tables import Table, header_key, listing, option_name, quoted
-from floraljax.tables.cells import DASHES, among
+from floraljax.tables.cells import DASHES, among, label
 
 _SPECIES = re.compile(r"(spp?|species|taxon|otu|morph|msp)[._ ]?[0-9]+", re.IGNORECASE)
-_ASIDES = re.compile("(remark|note|comment|observer|recorder|date|time)s?")
+_REMARKS = re.compile("(remark|note|comment|observer|recorder|date|time)s?")
 _TOTAL = re.compile("(grand|row)?total.*|.*total|(species)?richness|(n|no|num|number)(of)?(species|spp)")
 
 
@@ -24,24 +24,27 @@ def oriented(sources: Sources) -> Sources:
     keyed = any(sources.find(table, role) for role in ("site", "species", "visit", "detected"))
     if keyed or table.columns[0] != "":
         return sources
-    role = _role_of_rows(sources, table.coded("")[1], value_columns(sources, set()))
+    role = _role_of_rows(sources, table.factor("").levels, value_columns(sources, set()))
     return replace(sources, detections=replace(table, columns=(role, *table.columns[1:])))
 
 
 def _role_of_rows(sources: Sources, rows: Sequence[str], headers: list[str]) -> str:
-    sites = {name for t in (sources.sites, sources.visits) if t for name in sources.key(t, "site").levels}
-    axes = {"site": rows, "species": [header.strip() for header in headers]}
+    tables = [table for table in (sources.sites, sources.visits) if table]
+    sites = {name for table in tables for name in sources.key(table, "site").levels}
+    axes = {"site": rows, "species": [label(header) for header in headers]}
     numbered = sources.visit_count is None and all(map(str.isdigit, rows))
-    hint = min((one.hint for one in series_in(headers)), default=Hint.UNKNOWN)
+    hint = min((series.hint for series in series_in(headers)), default=Hint.UNKNOWN)
     if hint <= Hint.VISITS or (numbered and hint <= Hint.NAMELESS) or sources.wide is not None:
         return "site"
+    # The first test that only the rows, or only the columns, pass decides.
     for are_sites in (
         lambda names: 2 * len(sites.intersection(names)) > len(names),
         lambda names: not all(map(_SPECIES.fullmatch, names)),
         lambda names: all(re.search("[0-9]", name) for name in names),
     ):
-        if len(found := [role for role, names in axes.items() if are_sites(names)]) == 1:
-            return found[0]
+        roles = [role for role, names in axes.items() if are_sites(names)]
+        if len(roles) == 1:
+            return roles[0]
     raise InputError(
         f"{sources.detections.name} does not say whether its rows ({listing(rows, most=3)}) are sites or "
         "species. Give the first column, or a DataFrame's index, the name 'site' or 'species'."
@@ -57,15 +60,11 @@ def value_columns(sources: Sources, covariates: set[str]) -> list[str]:
         # What also describes the sites or visits is no species, unless that table repeats this one.
         if other is not None and not set(table.columns) <= keys | set(other.columns):
             keys |= {table.find(name) for name in other.columns}
-    return [
-        name
-        for name in table.columns
-        if name not in keys
-        and not any(words.fullmatch(header_key(name)) for words in (_ASIDES, SEASON_HEADER))
-    ]
+    keys |= {*table.matching(_REMARKS), *table.matching(SEASON_HEADER)}
+    return [name for name in table.columns if name not in keys]
 
 
-def cell_values(table: Table, headers: list[str], what: str) -> np.ndarray:
+def cell_values(table: Table, headers: list[str], noun: str) -> np.ndarray:
     """The columns end to end. A table without zeros leaves their cells empty, or else writes dashes."""
     for header in headers:
         if _TOTAL.fullmatch(header_key(header)) or (header_key(header), header) == ("sum", headers[-1]):
@@ -77,7 +76,7 @@ def cell_values(table: Table, headers: list[str], what: str) -> np.ndarray:
         value = np.concatenate([counts(table, column) for column in headers])
     except InputError as error:
         raise InputError(
-            f"{error} (As no column is called {what}, each was read as one. Name any that is not in "
+            f"{error} (As no column is called {noun}, each was read as one. Name any that is not in "
             f"{option_name('ignore')}.)"
         ) from None
     if (value == 0).any():

@@ -18,19 +18,20 @@ GIVE_TABLE = (
     f"{option_name('visits')} in place of the number."
 )
 # Fewer sites, visits or detections than this show no pattern.
-ENOUGH = 10
+MIN_FOR_PATTERN = 10
 
 
 def refuse_lost_sites(sources: Sources, entries: Entries, survey: Survey, unvisited: list[str]) -> None:
     """Ask if every site has a detection, although with so few species some sites should have none."""
-    found = survey.site_detections > 0
-    richness = found.sum(axis=1)
+    detected = survey.site_detections > 0
+    richness = detected.sum(axis=1)
     if not richness.all():
         return
     # The share of empty sites, if the species were independent and as common as at the sites listed.
-    empty = np.prod(1 - found.mean(axis=0))
-    lonely = (richness == 1).sum()
-    if not (found.shape[1] == 1 or (len(found) > 2 and empty >= 0.05) or lonely >= max(5, len(found) / 5)):
+    empty = np.prod(1 - detected.mean(axis=0))
+    single_species = (richness == 1).sum()
+    sites, species = detected.shape
+    if not (species == 1 or (sites > 2 and empty >= 0.05) or single_species >= max(5, sites / 5)):
         return
     name = entries.table.name
     if unvisited:
@@ -50,30 +51,28 @@ def refuse_lost_sites(sources: Sources, entries: Entries, survey: Survey, unvisi
 def refuse_invented_visits(entries: Entries, trials: np.ndarray) -> None:
     """Ask if one number of visits for all sites implies visits that the table gives reason to doubt."""
     assert entries.visit is not None
-    site, visit, name = entries.site, entries.visit, entries.table.name
-    visits, owner = np.unique(site.codes * len(visit.levels) + visit.codes, return_inverse=True)
+    site, visit, visits, name = entries.site, entries.visit, entries.visits, entries.table.name
     unlisted = int(trials.sum()) - len(visits)
     if unlisted <= 0:
         return
-    named = entries.species.codes >= 0
-    seen = np.unique([owner[entries.value > 0], entries.species.codes[entries.value > 0]], axis=1)[0]
+    seen = np.unique(np.stack([visits.codes, entries.species.codes])[:, entries.value > 0], axis=1)[0]
     richness = np.bincount(seen, minlength=len(visits))
-    spelled = (np.bincount(owner, named & (entries.value == 0)) > 0) & (richness == 0)
-    if spelled.any() and len(visits) < len(site.levels) * trials.max():
+    listed_empty = visits.any((entries.species.codes >= 0) & (entries.value == 0)) & (richness == 0)
+    if listed_empty.any() and len(visits) < len(site.levels) * trials.max():
         raise InputError(
             f"{name} lists visits on which nothing was detected, but fewer at some sites than the number "
             f"given. Leave out {option_name('visits')} if it lists every visit, or else add the others."
         )
     # Visits without a species are rarer than those with just one, unless the latter are common.
     sparse = int((richness <= 1).sum())
-    if len(visits) >= ENOUGH and sparse < len(visits) / 4 and unlisted > 2 * sparse + 2:
+    if len(visits) >= MIN_FOR_PATTERN and sparse < len(visits) / 4 and unlisted > 2 * sparse + 2:
         raise InputError(
             f"With {trials.max():g} visits to every site, nothing would have been detected on {unlisted:,} "
             f"visits, though those in {name} mostly have {np.median(richness):g} species. Some sites "
             f"probably had fewer visits. {GIVE_TABLE}"
         )
     if len(visit.levels) <= trials.max() and not (entries.value == 0).any():
-        sites = np.bincount(visits % len(visit.levels))
+        sites = np.bincount(visit.codes[visits.first])
         rarest, rounds = (sites.min() if len(sites) == trials.max() else 0), trials.max()
         if rarest < np.median(sites) / 3 and rounds * bdtr(rarest, len(visits), 1 / rounds) < 1e-3:
             raise InputError(
@@ -92,9 +91,9 @@ def refuse_presences(sources: Sources, entries: Entries, trials: np.ndarray) -> 
         return
     if sources.find(table, "site") and not sources.find(table, "species") and column is None:
         headers = entries.header.levels
-        if ones >= ENOUGH or len(headers) == np.nanmax(trials):
+        if ones >= MIN_FOR_PATTERN or len(headers) == np.nanmax(trials):
             raise visits_or_species(table, headers)
-    elif ones >= ENOUGH:
+    elif ones >= MIN_FOR_PATTERN:
         remedy = "put those numbers in a column 'detections'"
         if not sources.find(table, "site"):
             remedy = f"give {option_name('wide', 'species')}"
