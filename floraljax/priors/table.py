@@ -143,7 +143,7 @@ class ParameterTable:
                 else:
                     upper = np.minimum(upper, np.reshape(named[row.below], (*np.shape(value), -1)).min(-1))
                     inside = special.ndtri((value - lower) / (upper - lower))
-            columns.append(np.select([value <= lower, value >= upper], [-np.inf, np.inf], inside))
+            columns.append(np.where(value <= lower, -np.inf, np.where(value >= upper, np.inf, inside)))
         return np.stack(columns, axis=-1)
 
     def values(self, named: Mapping[str, np.ndarray]) -> np.ndarray:

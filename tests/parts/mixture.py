@@ -14,12 +14,11 @@ from scipy import special
 
 from floraljax.copulas.protocol import Copula
 from floraljax.priors import Beta, Parameter, Uniform
-from floraljax.special.arithmetic import either, xp
+from floraljax.special.arithmetic import xp
 from floraljax.special.logspace import Tails
 
 NODES, WEIGHTS = special.roots_hermitenorm(16)
 WEIGHTS /= WEIGHTS.sum()
-ndtr, ndtri = either(jax_special.ndtr, special.ndtr), either(jax_special.ndtri, special.ndtri)
 
 
 @dataclass(frozen=True)
@@ -43,14 +42,14 @@ class GaussianMixture(Copula):
         return xp.concatenate([visits.upper, visits.lower][: 1 + bool(intervals)]), visits
 
     def log_probability(self, prepared, u, layout):
-        z = ndtri(jnp.exp(u.lower).clip(1e-15, 1 - 1e-15))[..., None, None]
+        z = jax_special.ndtri(jnp.exp(u.lower).clip(1e-15, 1 - 1e-15))[..., None, None]
         visits, periods = layout.lower.shape[:2]
         top = jnp.where((layout.upper == 1)[..., None, None], 40, z[:visits])
         bottom = jnp.where((layout.lower == 0)[..., None, None], -40, z[-visits:])
 
         def log_terms(centre, sd):
             high, low = (top - centre) / sd, (bottom - centre) / sd
-            mass = jnp.maximum(ndtr(high) - ndtr(low), 1e-300)
+            mass = jnp.maximum(jax_special.ndtr(high) - jax_special.ndtr(low), 1e-300)
             return jnp.where(
                 layout.exact[..., None, None], (top**2 - high**2) / 2 - jnp.log(sd), jnp.log(mass)
             )
@@ -67,11 +66,12 @@ class GaussianMixture(Copula):
         )
 
     def sample(self, values, groups, noise):
-        z, index = ndtri(xp.exp(-noise)), np.arange(len(groups))
+        normal = special if isinstance(noise, np.ndarray) else jax_special
+        z, index = normal.ndtri(xp.exp(-noise)), np.arange(len(groups))
         site, period, own = (x.repeat(np.array(groups), 0) for x in _loadings(values, index[:, None]))
         joined = site * z[0, 0] + period * z[1, index.repeat(groups)] + own * z[2]
         z = xp.where(xp.exp(-noise[3, 0]) < values["share"], joined, z[2])
-        return Tails(xp.log(ndtr(z)), xp.log(ndtr(-z)))
+        return Tails(normal.log_ndtr(z), normal.log_ndtr(-z))
 
 
 def _loadings(values, period):
