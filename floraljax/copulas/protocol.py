@@ -4,7 +4,7 @@ A site's visits are in periods, and `groups` gives the most visits that a site h
 are shaped (visits, periods, sites).
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -118,7 +118,7 @@ class Copula(Protocol):
     # The rest only saves time or memory.
 
     @property
-    def packing(self) -> Hashable:
+    def packing(self) -> object:
         """Copulas that are equal in this share one packing of a survey."""
         return self
 

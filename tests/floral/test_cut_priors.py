@@ -49,6 +49,13 @@ def test_cut_priors_give_the_truncated_posterior_without_divergences(family, sam
         np.testing.assert_allclose(fit.draws(name).std((0, 1)), sd, rtol=0.15)
 
 
+def test_a_narrow_prior_on_tau_between_is_sampled_and_kept():
+    priors = {name: text for name, (text, _) in PRIORS.items()} | {"tau_between": "normal(0.1, 0.002)"}
+    fit = fj.fit(fj.floral_cover(SURVEY, "amh", priors=priors), "metropolis", seed=1)
+    draws = fit.draws("tau_between")
+    assert fit.converged and (draws.mean(), draws.std()) == pytest.approx((0.1, 0.002), abs=2e-4)
+
+
 def test_a_table_of_priors_lets_its_program_be_cached_on_disk():
     (case,) = fj.floral_cover(SURVEY, "joe", priors={"tau_between": "beta(2, 2)"}).cases
     assert programs._is_stamped((case.model, case.data))

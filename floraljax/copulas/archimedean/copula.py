@@ -1,6 +1,5 @@
 """The nested copula of an Archimedean generator, as a `Copula`."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -44,7 +43,7 @@ class ArchimedeanCopula(Copula):
         return self.generator.max_tau
 
     @property
-    def packing(self) -> Hashable:
+    def packing(self) -> object:
         return ArchimedeanCopula, self.generator.survival
 
     def intervals(self, visits: Visits) -> Any:

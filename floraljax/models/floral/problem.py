@@ -1,6 +1,6 @@
 """A floral-cover problem: a survey and settings, and from them a case for each land use and family."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self, Unpack
 
 import pandas as pd
@@ -104,7 +104,7 @@ class FloralCover(Problem):
         if not fitted:
             raise InputError("Every visit is zero or missing, so there is no cover to estimate.")
         self.prior_choice = PriorChoice(settings, experts, [*fitted, *self.land_uses.values()], stored_priors)
-        self._packed: dict[tuple[str, Hashable], Packed] = {}
+        self._packed: dict[tuple[str, object], Packed] = {}
         self._cases = [case for use in fitted for case in self._cases_of(use)]
 
     def __repr__(self) -> str:
