@@ -32,14 +32,14 @@ def logpdf(
     `tau_between` plays no part, and with no repeat visits `tau_within` plays none.
     """
     groups, taus = _checked(family, groups, tau_within, tau_between)
-    given = u
+    unrounded = u
     u, *taus = floats(u, *taus)
     if u.shape[-1:] != (sum(groups),):
         raise InputError(f"groups {groups} makes {sum(groups)} visits, but the shape of u is {u.shape}.")
     logs = None
-    if u.dtype != np.float64 and not any(isinstance(leaf, Array) for leaf in jax.tree.leaves(given)):
+    if u.dtype != np.float64 and not any(isinstance(leaf, Array) for leaf in jax.tree.leaves(unrounded)):
         # Float32 would round a u far in either tail to 0 or 1, but it can hold the logarithms.
-        inner = np.clip(np.asarray(given, float), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
+        inner = np.clip(np.asarray(unrounded, float), np.finfo(float).tiny, 1 - np.finfo(float).epsneg)
         logs = Tails(np.log(inner).astype(u.dtype), np.log1p(-inner).astype(u.dtype))
     return _logpdf(copula_of(family), groups, u, logs, *taus)
 
@@ -99,8 +99,8 @@ def checked_groups(groups: Sequence[int]) -> tuple[int, ...]:
 
 def needed_taus(family: str, groups: tuple[int, ...], within: Any, between: Any) -> tuple[Any, Any]:
     """Both taus, one standing for the other where the design gives it no part."""
-    given = {"tau_within": within, "tau_between": between}
-    taus = {p.name: given[p.name] for p in copula_of(family).parameters(groups) if p.name in given}
+    stated = {"tau_within": within, "tau_between": between}
+    taus = {p.name: stated[p.name] for p in copula_of(family).parameters(groups) if p.name in stated}
     for name, tau in taus.items():
         if tau is None:
             raise InputError(f"The {family} family with groups {groups} needs {name}.")

@@ -21,18 +21,23 @@ PRIORS = {
 }
 
 
-def importance_sample(family, size=200_000):
-    """Uniform points within the ranges, weighted by SciPy's priors and margins, and the copula's density."""
-    top, rng = fj.copulas.FAMILIES[family].max_tau, np.random.default_rng(0)
-    mean, concentration = rng.uniform(0.02, 0.8, (size, 2)), rng.uniform(0, 25, (size, 2))
-    between, within = np.sort(rng.uniform(0, top, (2, size)), axis=0)
-    named = dict(zip(PRIORS, (mean, concentration, within, between), strict=True))
-    cover = SURVEY["cover_pct"].to_numpy().reshape(-1, 4) / 100
-    beta = stats.beta(*((share * concentration).repeat(2, 1)[:, None] for share in (mean, 1 - mean)))
-    log_weight = beta.logpdf(cover).sum((1, 2))
-    log_weight += sum(PRIORS[name][1].logpdf(x).reshape(size, -1).sum(1) for name, x in named.items())
-    copula = jax.vmap(lambda u, *taus: fj.copulas.logpdf(family, u, (2, 2), *taus).sum())
-    return named, special.softmax(log_weight + np.asarray(copula(beta.cdf(cover), within, between)))
+def importance_sample(family, size=60_000):
+    """The posterior by adaptive importance sampling, with SciPy's priors and margins, and by rejection."""
+    top, cover = fj.copulas.FAMILIES[family].max_tau, SURVEY["cover_pct"].to_numpy().reshape(-1, 4) / 100
+    copula = jax.jit(jax.vmap(lambda u, *taus: fj.copulas.logpdf(family, u, (2, 2), *taus).sum()))
+    centre, spread = np.array([0.3, 0.3, 5, 5, 0.25, 0.15]), np.diag([0.1, 0.1, 3, 3, 0.1, 0.1]) ** 2
+    for seed in range(2):
+        proposal = stats.multivariate_t(centre, 1.5 * spread, df=4, seed=seed)
+        x = proposal.rvs(3 * size)
+        x = x[(x > 0).all(1) & (x[:, :2] < 1).all(1) & (x[:, 5] < x[:, 4]) & (x[:, 4] < top)][:size]
+        named = dict(zip(PRIORS, (x[:, :2], x[:, 2:4], x[:, 4], x[:, 5]), strict=True))
+        beta = stats.beta(*((share * x[:, 2:4]).repeat(2, 1)[:, None] for share in (x[:, :2], 1 - x[:, :2])))
+        log_weight = beta.logpdf(cover).sum((1, 2)) + np.asarray(copula(beta.cdf(cover), x[:, 4], x[:, 5]))
+        log_weight += sum(PRIORS[name][1].logpdf(v).reshape(len(x), -1).sum(1) for name, v in named.items())
+        weights = special.softmax(log_weight - proposal.logpdf(x))
+        centre, spread = weights @ x, np.cov(x.T, aweights=weights)
+    assert 1 / (weights @ weights) > 5000
+    return named, weights
 
 
 @pytest.mark.parametrize("sampler", ["metropolis", pytest.param("nuts", marks=pytest.mark.slow)])
@@ -45,8 +50,8 @@ def test_cut_priors_give_the_truncated_posterior_without_divergences(family, sam
     for name, values in named.items():
         mean = weights @ values
         sd = np.sqrt(weights @ (values - mean) ** 2)
-        assert (abs(fit.draws(name).mean((0, 1)) - mean) < 0.15 * sd).all()
-        np.testing.assert_allclose(fit.draws(name).std((0, 1)), sd, rtol=0.15)
+        assert (abs(fit.draws(name).mean((0, 1)) - mean) < 0.08 * sd).all()
+        np.testing.assert_allclose(fit.draws(name).std((0, 1)), sd, rtol=0.08)
 
 
 def test_a_narrow_prior_on_tau_between_is_sampled_and_kept():

@@ -98,8 +98,8 @@ class FloralDistribution(Distribution):
 
     def _parameters(self) -> tuple[Array, ...]:
         """The shapes and the taus: in float64 wherever that is on, even if they were given in float32."""
-        given = self.mean_cover, self.concentration, self.tau_within, self.tau_between
-        mean, concentration, within, between = (jnp.asarray(values, float) for values in given)
+        arguments = self.mean_cover, self.concentration, self.tau_within, self.tau_between
+        mean, concentration, within, between = (jnp.asarray(values, float) for values in arguments)
         return *BETA.natural({"cover_mean": mean, "concentration": concentration}), within, between
 
     def _between(self, lower: Any, upper: Any, intervals: int) -> Array:

@@ -121,15 +121,15 @@ def checked_design(family: str, sites: int, visits: Sequence[int]) -> SurveyDesi
     return SurveyDesign(copula_of(family), tuple(groups.tolist()), int(sites))
 
 
-def checked_numbers(name: str, given: ArrayLike, low: float, high: float, count: int = 1) -> np.ndarray:
+def checked_numbers(name: str, value: ArrayLike, low: float, high: float, count: int = 1) -> np.ndarray:
     """`count` numbers, from `low` up to but not at `high`."""
     try:
-        values = np.broadcast_to(np.asarray(given, float), count)
+        values = np.broadcast_to(np.asarray(value, float), count)
     except (TypeError, ValueError):
         wanted = f"one number or {count}" if count > 1 else "one number"
-        raise InputError(f"{name} must be {wanted}, not {given!r}.") from None
+        raise InputError(f"{name} must be {wanted}, not {value!r}.") from None
     if not ((values >= low) & (values < high)).all():
-        raise InputError(f"{name} must be from {low:.3g} to below {high:.3g}, not {given!r}.")
+        raise InputError(f"{name} must be from {low:.3g} to below {high:.3g}, not {value!r}.")
     return values
 
 
