@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from floraljax.copulas.archimedean.family import Family, Independence
 from floraljax.copulas.archimedean.nested import grid_columns, on_grid
-from floraljax.copulas.protocol import Copula, Values, Visits
+from floraljax.copulas.protocol import Copula, Values
 from floraljax.copulas.registry import copula_of, get
 from floraljax.errors import InputError
 from floraljax.special.logspace import LOG_HALF, Tails, floats
@@ -134,11 +134,8 @@ def _logpdf(copula: Copula, groups: tuple[int, ...], u: Array, logs: Tails | Non
         tails = Tails.of(jnp.clip(jnp.where(present, to_grid(u), 0.5), info.tiny, 1 - info.epsneg))
     else:
         tails = Tails(*(jnp.where(present, to_grid(tail), LOG_HALF) for tail in logs))
-    # The layout depends only on which visits are exact and which are missing.
-    _, layout = copula.pack(Visits(*(jnp.where(present, 0.5, end).astype(u.dtype) for end in (0, 1))), 0)
     values = copula.with_taus(*taus)
-    by_period, joint = copula.log_probability(copula.prepare(values, groups, sum(groups)), tails, layout)
-    density = joint + jnp.broadcast_to(by_period, present.shape[1:]).sum(0)
+    density = copula.log_density(copula.prepare(values, groups, sum(groups)), tails, present)
     density = jnp.where(present.any((0, 1)), density, 0).reshape(u.shape[:-1])
     density = jnp.where(((u < 0) | (u > 1)).any(-1), -jnp.inf, density)
     return jnp.where(copula.allows(values), density, jnp.nan)

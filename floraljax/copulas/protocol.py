@@ -7,6 +7,7 @@ are shaped (visits, periods, sites).
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -116,6 +117,12 @@ class Copula(Protocol):
         """
 
     # The rest only saves time or memory.
+
+    def log_density(self, prepared: Any, u: Tails, present: Array) -> Array:
+        """`log_probability` in all, for sites whose visits are exact if `present`, and otherwise missing."""
+        visits = Visits(*(jnp.where(present, 0.5, end).astype(u.lower.dtype) for end in (0, 1)))
+        by_period, joint = self.log_probability(prepared, u, self.pack(visits, 0)[1])
+        return joint + jnp.broadcast_to(by_period, present.shape[1:]).sum(0)
 
     @property
     def packing(self) -> object:

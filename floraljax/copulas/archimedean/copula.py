@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from floraljax.copulas.archimedean import near_independence, sampling
 from floraljax.copulas.archimedean.corners import Corners, log_copula, shared_corners
@@ -86,6 +87,12 @@ class ArchimedeanCopula(Copula):
         return log_slopes, near_independence.log_probability(
             prepared, log_t, layout.order, in_period, log_width
         )
+
+    def log_density(self, prepared: Nest, u: Tails, present: Array) -> Array:
+        log_phi, log_slope = prepared.phi(u)
+        link, order = prepared.link(period_sums(log_phi, present)), present.sum(0).astype(log_phi.dtype)
+        log_derivative = prepared.log_derivative(link, prepared.outer(link), order)
+        return log_derivative + jnp.where(present, log_slope, 0).sum((0, 1))
 
     def sample(self, values: Values, groups: tuple[int, ...], noise: Any) -> Tails:
         return sampling.draw(self.generator, groups, noise, values["tau_within"], values["tau_between"])
