@@ -12,7 +12,7 @@ from uuid import uuid4
 # The errors of a full disk and of a used-up quota.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 # Hold this lock over steps that `abandon` must not interrupt.
-together = threading.RLock()
+lock = threading.RLock()
 # Each scratch path, and whether its writer is done with it.
 _unfinished: dict[Path, threading.Event] = {}
 _WAIT_SECONDS = 2
@@ -22,7 +22,7 @@ _WAIT_SECONDS = 2
 def scratch_in(folder: Path) -> Iterator[Path]:
     """Yield an unused, hidden path in `folder`. The file or folder left there is then removed."""
     scratch = folder / f".{uuid4().hex}.part"
-    with together:
+    with lock:
         done = _unfinished[scratch] = threading.Event()
     try:
         yield scratch
@@ -33,7 +33,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         raise OSError(error.errno, os.strerror(error.errno), str(folder.absolute())) from error
     finally:
         done.set()
-        with together:
+        with lock:
             _remove(scratch)
             del _unfinished[scratch]
 
@@ -50,7 +50,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def abandon() -> None:
     """Remove what is half-written, and let no other thread start a file. For a process that is to end."""
-    together.acquire()
+    lock.acquire()
     for scratch, done in reversed(_unfinished.items()):
         if not scratch.is_dir():  # its writer may be about to create it
             done.wait(_WAIT_SECONDS)

@@ -20,8 +20,8 @@ import numpy as np
 from floraljax.contracts import Case, Outcome, Plan, Sampler
 from floraljax.engine.batch import Batch
 from floraljax.engine.grouping import data_size, in_batches
+from floraljax.engine.outcomes import first_outcomes, join_launches, outcome_of
 from floraljax.engine.placement import parallel_map
-from floraljax.engine.verdicts import first_outcomes, join_launches, outcome_of
 from floraljax.errors import InputError
 from floraljax.results.entries import entry_checks, monitored
 

@@ -38,7 +38,7 @@ class Objective:
         return loss
 
 
-class Derivatives(NamedTuple):
+class LocalQuadratic(NamedTuple):
     """The loss and its first two derivatives at a guess."""
 
     value: Array
@@ -46,28 +46,28 @@ class Derivatives(NamedTuple):
     hessian: Array
 
 
-def derivatives(objective: Objective, data: PyTree, guess: Guess) -> Derivatives:
+def derivatives(objective: Objective, data: PyTree, guess: Guess) -> LocalQuadratic:
     """The loss around each guess. The Hessian is a central difference of gradients.
 
     That needs no second derivative of the model's special functions, and compiles its gradient only once.
     """
 
-    def of_case(data: PyTree, guess: Guess) -> Derivatives:
+    def of_case(data: PyTree, guess: Guess) -> LocalQuadratic:
         dim = objective.model.dim
         steps = _DIFFERENCE_STEP * jnp.eye(dim)
         offsets = jnp.concatenate([steps, -steps, jnp.zeros((1, dim))])
         values, gradients = lax.map(jax.value_and_grad(objective.loss(data, guess)), offsets)
         hessian = (gradients[:dim] - gradients[dim:-1]) / (2 * _DIFFERENCE_STEP)
-        return Derivatives(values[-1], gradients[-1], (hessian + hessian.T) / 2)
+        return LocalQuadratic(values[-1], gradients[-1], (hessian + hessian.T) / 2)
 
     return jax.vmap(of_case)(data, guess)
 
 
-def maximize(objective: Objective, data: PyTree, guess: Guess, start: Derivatives) -> tuple[Array, Array]:
+def maximize(objective: Objective, data: PyTree, guess: Guess, start: LocalQuadratic) -> tuple[Array, Array]:
     """Where L-BFGS (Liu and Nocedal 1989) ends from each guess, and after how many iterations."""
     solver = optax.lbfgs()
 
-    def of_case(data: PyTree, guess: Guess, start: Derivatives) -> tuple[Array, Array]:
+    def of_case(data: PyTree, guess: Guess, start: LocalQuadratic) -> tuple[Array, Array]:
         loss = objective.loss(data, guess)
 
         def iterate(carry: PyTree) -> PyTree:

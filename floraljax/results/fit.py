@@ -186,7 +186,7 @@ class Fit[P: Problem]:
         return draws[name]
 
     def to_datatree(self) -> xr.DataTree:
-        """A single case as ArviZ takes it."""
+        """A single case as ArviZ takes it. In names, "/" becomes "_", which xarray requires."""
         import xarray as xr
 
         case, outcome = self._single()
@@ -201,7 +201,7 @@ class Fit[P: Problem]:
                 is_shared = coords.setdefault(axis, list(labels)) == list(labels)
                 axes.append(axis if is_shared else f"{variable.name}_{axis}")
                 coords[axes[-1]] = list(labels)
-            posterior[variable.name] = (*index, *axes), outcome.draws[variable.name]
+            posterior[variable.name.replace("/", "_")] = (*index, *axes), outcome.draws[variable.name]
         stats = {"acceptance_rate": outcome.stats["acceptance"], "diverging": outcome.stats["diverging"]}
         attrs = {**case.label, "converged": int(outcome.converged), "inference_library": "floraljax"}
         groups = {

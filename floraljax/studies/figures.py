@@ -74,7 +74,7 @@ def rank_ecdf(ranks: pd.DataFrame) -> Figure:
         outside = not own["ecdf"].between(own["lower"], own["upper"]).all()
         axes.fill_between(uniform, own["lower"] - uniform, own["upper"] - uniform, color=style.FAINT, lw=0)
         axes.plot(uniform, own["ecdf"] - uniform, color=style.RED if outside else style.BLUE, lw=1.2)
-        style.title(axes, style.literal(name, 24) + " (outside)" * outside)
+        style.title(axes, style.literal(name, 24) + (" (outside)" if outside else ""))
     figure.supxlabel("rank of the truth, as a share of the draws", fontsize=style.FONT_SIZE)
     figure.supylabel("ECDF less the uniform", fontsize=style.FONT_SIZE)
     return figure

@@ -40,7 +40,7 @@ class Destination:
 
     def fill(self, made: Path) -> Path:
         """Move the files of the folder `made` here, in place of all of an earlier fit's, and say where."""
-        with files.together:
+        with files.lock:
             folder = self._claim()
             if (folder / "fit.nc").exists():
                 for name in set(self.names) - {file.name for file in made.iterdir()}:

@@ -9,7 +9,7 @@ from jax import Array
 from scipy import special
 
 from floraljax.copulas.archimedean.family import LEAST_THETA, Family, Link, Psi
-from floraljax.copulas.archimedean.tabulated import Table, solve
+from floraljax.copulas.archimedean.tabulated import Interpolant, solve
 from floraljax.special.arithmetic import decay, log1pexp, log_log1pexp, loglog, mended, xp
 from floraljax.special.logspace import Tails
 
@@ -54,11 +54,11 @@ def kendall(theta: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _theta_over_tau() -> Table:
+def _theta_over_tau() -> Interpolant:
     """theta / tau, tabulated in (1 - 3 tau)^(1/4), which smooths the log singularity at tau = 1/3."""
 
     def ratio(root: np.ndarray) -> np.ndarray:
         tau = (1 - root**4) / 3
         return solve(kendall, tau, 3 * tau, np.minimum(4.5 * tau, 1)) / tau
 
-    return Table(ratio)
+    return Interpolant(ratio)

@@ -18,7 +18,7 @@ PIECES = 64
 DEGREE = 7
 
 
-class Table:
+class Interpolant:
     """A smooth function on [0, 1], interpolated at Chebyshev points in each of its pieces."""
 
     def __init__(self, function: Curve) -> None:
@@ -55,5 +55,5 @@ def inverse_of(kendall: Curve) -> Callable[[Array], Array]:
         odds = tau / (1 - tau)
         return solve(kendall, tau, odds / 64, 64 * odds) / odds
 
-    table = Table(multiple)
+    table = Interpolant(multiple)
     return lambda tau: table(tau) * tau / (1 - tau)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -174,17 +173,6 @@ class OccupancyFit(Fit[Occupancy]):
         }
         priors = [row.prior for row in parameters.rows]
         return list(zip(priors, parameters.from_reported(draws).T, strict=True))
-
-    def to_datatree(self) -> xr.DataTree:
-        """As ArviZ takes it, with the log likelihood by site. In names, "/" becomes "_", for xarray."""
-        case, outcome = self._single()
-        if not any("/" in name for name in outcome.draws):
-            return super().to_datatree()
-        variables = [replace(variable, name=variable.name.replace("/", "_")) for variable in case.variables]
-        draws = {name.replace("/", "_"): values for name, values in outcome.draws.items()}
-        renamed = Fit(self.problem, [replace(case, variables=variables)], [replace(outcome, draws=draws)], {})
-        tree = renamed.to_datatree()
-        return tree.from_dict(tree.to_dict() | self._more_groups())
 
     def _more_groups(self) -> dict[str, xr.Dataset]:
         import xarray as xr

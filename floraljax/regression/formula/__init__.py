@@ -10,22 +10,16 @@ text, which it would run as Python. Each variable is evaluated by `expressions`,
 from floraljax.regression.formula.design import INTERCEPT, DesignColumns, Encoder
 from floraljax.regression.formula.frames import Covariate, ModelFrame, cells, coded
 from floraljax.regression.formula.syntax import Formula, Terms, parse
-from floraljax.tables import Factor, natural_order
-
-Frame = ModelFrame
 
 __all__ = [
     "INTERCEPT",
     "Covariate",
     "DesignColumns",
     "Encoder",
-    "Factor",
     "Formula",
-    "Frame",
     "ModelFrame",
     "Terms",
     "cells",
     "coded",
-    "natural_order",
     "parse",
 ]
