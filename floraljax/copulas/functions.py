@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from floraljax.copulas.archimedean.family import Family, Independence
-from floraljax.copulas.archimedean.nested import grid_columns, on_grid
+from floraljax.copulas.grid import grid_columns, on_grid
 from floraljax.copulas.protocol import Copula, Values
 from floraljax.copulas.registry import copula_of, get
 from floraljax.errors import InputError

@@ -1,15 +1,26 @@
-"""Visits as corners of a copula's distribution function.
+"""Visits on a grid of periods, and as corners of a copula's distribution function.
 
 A visit's near corner is its exact value, or the end of its interval that is nearer to u = 1. Only an interval
 whose other end is above u = 0 also has a far corner. A `reflected` (survival) copula swaps the two ends.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from floraljax.copulas.protocol import Visits, interior
 from floraljax.special.arithmetic import xp
+
+
+def grid_columns(groups: Sequence[int]) -> np.ndarray:
+    """Where each (visit, period) lies in a row of visits. A short period repeats its last."""
+    return np.cumsum((0, *groups[:-1])) + np.minimum(np.arange(max(groups))[:, None], np.array(groups) - 1)
+
+
+def on_grid(groups: Sequence[int]) -> np.ndarray:
+    """Which of `grid_columns` are not repeats, as (visits, periods, 1)."""
+    return (np.arange(max(groups))[:, None] < groups)[..., None]
 
 
 def corners(visits: Visits, reflected: bool = False) -> tuple[Any, Any]:

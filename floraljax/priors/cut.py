@@ -15,7 +15,6 @@ from jax import Array
 from jax.nn import log_sigmoid, softplus
 
 from floraljax.priors.base import Prior
-from floraljax.special.logspace import normal_cdf
 
 # A coordinate this far out stands for an end that is not cut.
 FAR = 1e4
@@ -70,14 +69,35 @@ def cut(prior: Prior, lower: float, upper: float) -> Prior:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Below:
-    """A `prior` between `lower` and the lesser of `upper` and a bound that other parameters set."""
+class CutAtBound:
+    """A `prior` between `lower` and the lesser of `upper` and a bound that other parameters set.
+
+    The value is `centre` + `scale` z, clipped to that range by softplus functions. Far from the bound it is
+    free of it, so a narrow prior makes no curved ridge with the parameters that set the bound.
+    """
 
     prior: Prior
     lower: float
     upper: float
+    centre: float
+    scale: float
+
+    @classmethod
+    def of(cls, prior: Prior, lower: float, upper: float) -> CutAtBound:
+        low, median, high = np.clip(prior.quantile(np.array([0.05, 0.5, 0.95])), lower, upper)
+        # A normal distribution's central 90% is 3.3 standard deviations wide.
+        return cls(prior, lower, upper, median, (high - low or upper - lower) / 3.3)
 
     def transform(self, z: Array, bound: Array) -> tuple[Array, Array]:
-        width = jnp.minimum(self.upper, bound) - self.lower
-        value = self.lower + width * normal_cdf(z)
-        return value, self.prior.log_density(value) + jnp.log(width) - 0.5 * z * z
+        upper = jnp.minimum(self.upper, bound)
+        past_lower, width = z + (self.centre - self.lower) / self.scale, (upper - self.lower) / self.scale
+        value = self.lower + self.scale * (softplus(past_lower) - softplus(past_lower - width))
+        value = jnp.minimum(value, upper)
+        log_slope = log_sigmoid(past_lower) + log_sigmoid(width - past_lower) + jnp.log(-jnp.expm1(-width))
+        return value, self.prior.log_density(value) + log_slope
+
+    def position(self, value: Any, upper: Any) -> Any:
+        """The inverse of `transform`, where the range ends at `upper`."""
+        gaps = np.array([value - self.lower, upper - value]) / self.scale
+        from_lower, from_upper = np.log(-np.expm1(-gaps))
+        return (value - self.centre) / self.scale + from_lower - from_upper

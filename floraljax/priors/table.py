@@ -12,11 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.nn import log_sigmoid, softplus
 
 from floraljax.errors import InputError
 from floraljax.priors.base import Prior
-from floraljax.priors.cut import cut
+from floraljax.priors.cut import CutAtBound, cut
 
 MAX_REJECTIONS = 10_000
 
@@ -44,43 +43,6 @@ class Parameter(NamedTuple):
         """The part of the range that the prior reaches."""
         least, most = self.prior.support
         return max(self.lower, least), min(self.upper, most)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class CutAtBound:
-    """A `prior` between `lower` and the lesser of `upper` and a bound that other parameters set.
-
-    The value is `centre` + `scale` z, clipped to that range by softplus functions. Far from the bound it is
-    free of it, so a narrow prior makes no curved ridge with the parameters that set the bound.
-    """
-
-    prior: Prior
-    lower: float
-    upper: float
-    centre: float
-    scale: float
-
-    @classmethod
-    def of(cls, row: Parameter) -> CutAtBound:
-        lower, upper = row.support
-        low, median, high = np.clip(row.prior.quantile(np.array([0.05, 0.5, 0.95])), lower, upper)
-        # A normal distribution's central 90% is 3.3 standard deviations wide.
-        return cls(row.prior, lower, upper, median, (high - low or upper - lower) / 3.3)
-
-    def transform(self, z: Array, bound: Array) -> tuple[Array, Array]:
-        upper = jnp.minimum(self.upper, bound)
-        past_lower, width = z + (self.centre - self.lower) / self.scale, (upper - self.lower) / self.scale
-        value = self.lower + self.scale * (softplus(past_lower) - softplus(past_lower - width))
-        value = jnp.minimum(value, upper)
-        log_slope = log_sigmoid(past_lower) + log_sigmoid(width - past_lower) + jnp.log(-jnp.expm1(-width))
-        return value, self.prior.log_density(value) + log_slope
-
-    def position(self, value: Any, upper: Any) -> Any:
-        """The inverse of `transform`, where the range ends at `upper`."""
-        gaps = np.array([value - self.lower, upper - value]) / self.scale
-        from_lower, from_upper = np.log(-np.expm1(-gaps))
-        return (value - self.centre) / self.scale + from_lower - from_upper
 
 
 @jax.tree_util.register_dataclass
@@ -199,5 +161,6 @@ class ParameterTable:
     @cached_property
     def _priors(self) -> list[Any]:
         return [
-            CutAtBound.of(row) if row.below else cut(row.prior, row.lower, row.upper) for row in self.rows
+            CutAtBound.of(row.prior, *row.support) if row.below else cut(row.prior, row.lower, row.upper)
+            for row in self.rows
         ]

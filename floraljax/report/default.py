@@ -5,7 +5,7 @@ from typing import Any
 from floraljax import samplers
 from floraljax.errors import InputError
 from floraljax.plots.chains import traces
-from floraljax.report.page import Block, Page, Picture, Section, Table
+from floraljax.report.page import Block, Page, PageTable, Picture, Section
 from floraljax.results import Fit
 from floraljax.results.convergence import RULE
 from floraljax.tables import counted
@@ -16,11 +16,11 @@ def page(fit: Fit[Any]) -> Page:
     failed = [case for case in fit if not case.converged]
     shown = failed[0] if failed else next(iter(fit))
     chains = Picture.of(traces(shown), "Four chains of each parameter. They should overlap.")
-    convergence = Section("Convergence", [Table.of(fit.diagnose()), chains])
+    convergence = Section("Convergence", [PageTable.of(fit.diagnose()), chains])
     return Page(
         title=fit.problem.kind.replace("_", " ").capitalize(),
         subtitle=f"{counted(len(fit), 'fit')}, of which {len(failed):,} did not converge.",
-        answer=[Table.of(fit.summary(), "Posterior summaries, with 95% intervals.")],
+        answer=[PageTable.of(fit.summary(), "Posterior summaries, with 95% intervals.")],
         doubts=fit.notes,
         details=[*_comparison(fit), convergence],
         methods=[f"We sampled with {samplers.title(fit.settings['sampler'])}. Convergence means {RULE}."],
@@ -35,4 +35,4 @@ def _comparison(fit: Fit[Any]) -> list[Block]:
         table = fit.compare()[[*fit.cases[0].label, "loo", "loo_diff", "loo_diff_se", "weight", "converged"]]
     except InputError as error:
         return [str(error)]
-    return [Section("Comparison", [Table.of(table, "Leave-one-out prediction. Smaller is better.")])]
+    return [Section("Comparison", [PageTable.of(table, "Leave-one-out prediction. Smaller is better.")])]

@@ -25,7 +25,7 @@ from floraljax.files import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-type Block = str | Table | Picture | Gallery | Bullets | Code | Section
+type Block = str | PageTable | Picture | Gallery | Bullets | Code | Section
 
 MOST_ROWS = 200
 PIXELS_PER_INCH = 100
@@ -46,7 +46,7 @@ def number(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """`numeric` columns are set flush right, and `flagged` rows in the colour of a warning."""
 
     header: Sequence[str]
@@ -63,7 +63,7 @@ class Table:
         caption: str = "",
         formats: Mapping[str, Callable[[Any], str]] | None = None,
         most: int = MOST_ROWS,
-    ) -> Table:
+    ) -> PageTable:
         """The first `most` rows. Where a `converged` column is false, the row is flagged and says so."""
         shown = frame.head(most)
         failed = [not passed for passed in shown.get("converged", [])]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from floraljax.report.page import Block, Bullets, Code, Page, Picture, Section, Table
+from floraljax.report.page import Block, Bullets, Code, Page, PageTable, Picture, Section
 from floraljax.studies import calibration, figures, findings, sensitivity
 from floraljax.studies.findings import Status, Tables
 from floraljax.studies.folder import DERIVED
@@ -51,7 +51,7 @@ def page(study: Study, tables: Tables, status: Status, doubts: list[str], stamp:
     shown = list(pictures(study, tables)) if status.done > status.failed else []
     captions = CAPTIONS | {sensitivity.best_table(study): "The model with the lowest LOO under each prior"}
     details = [
-        Section(f"{caption} ({name}.csv)", [Table.of(_trimmed(study, tables[name]))], folded=True)
+        Section(f"{caption} ({name}.csv)", [PageTable.of(_trimmed(study, tables[name]))], folded=True)
         for name, caption in captions.items()
         if len(tables.get(name, ()))
     ]

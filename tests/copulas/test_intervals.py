@@ -13,8 +13,8 @@ from floraljax.copulas.archimedean.clayton import Clayton
 from floraljax.copulas.archimedean.frank import Frank
 from floraljax.copulas.archimedean.gumbel import Gumbel
 from floraljax.copulas.archimedean.joe import Joe
-from floraljax.copulas.archimedean.near_independence import log_probability
 from floraljax.copulas.archimedean.nested import Nest
+from floraljax.copulas.archimedean.probability import log_probability
 from floraljax.special.logspace import LOG_ZERO
 from tests.floral.sites import GENERATORS
 

@@ -123,7 +123,6 @@ def test_every_kind_of_visit_at_tiny_taus(family):
         assert np.abs(ours(family, HARD, point) - right).max() < 1e-6, taus
 
 
-@pytest.mark.xfail(reason="The link's differences cancel when the gap between the taus is tiny.", strict=True)
 def test_a_period_far_deeper_in_the_tail_than_another_at_tiny_taus():
     site = [[FULL, FULL], [FULL, (0.6, 0.8)]]
     for tau in (1e-12, 1e-11, 1e-10):

@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtr
 import floraljax as fj
 from benchmarks import baseline
 from floraljax.contracts import Clock
-from floraljax.engine import chains, grouping, verdicts
+from floraljax.engine import chains, grouping, outcomes
 from floraljax.engine.programs import signature
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -66,7 +66,7 @@ def test_programs_export_for_cuda(family, sampler):
         state, lesson, found = chains.advance(
             layout, streams, *chains.start(layout, streams, held, around), clock, 1
         )
-        judged = verdicts.checked(("cover_mean", "tau_within"), [[found, found]])
+        judged = outcomes.checked(("cover_mean", "tau_within"), [[found, found]])
         return jax.tree.leaves((chains.adapt(layout.sampler, [state], [lesson], clock), judged))
 
     exported = jax.export.export(jax.jit(window), platforms=["cuda"])(*jax.tree.leaves((data, guess)))

@@ -9,7 +9,7 @@ from lxml import html
 
 import floraljax as fj
 from floraljax.models.floral.answers.wording import cover_texts
-from floraljax.report.page import Page, Table
+from floraljax.report.page import Page, PageTable
 from tests.outputs.known import failing, known_fit, survey
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -144,7 +144,7 @@ def test_cover_has_the_digits_that_its_interval_needs(shares, texts):
 
 
 def test_a_long_table_says_what_it_left_out():
-    table = Table.of(pd.DataFrame({"n": range(1500)}))
+    table = PageTable.of(pd.DataFrame({"n": range(1500)}))
     assert "1,300 more rows" in Page("", "", [table], [], [], []).html()
 
 

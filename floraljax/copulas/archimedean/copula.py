@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from floraljax.copulas.archimedean import near_independence, sampling
+from floraljax.copulas.archimedean import probability, sampling
 from floraljax.copulas.archimedean.corners import Corners, log_copula, shared_corners
 from floraljax.copulas.archimedean.family import Family
 from floraljax.copulas.archimedean.nested import Nest, period_sums
@@ -84,9 +84,7 @@ class ArchimedeanCopula(Copula):
         log_width = log_difference(far, jnp.where(layout.present, near, LOG_ZERO)[: len(far)])
         log_width = jnp.where(layout.intervals, log_width, 0).sum((1, 2))
         in_period = layout.intervals.any(1)
-        return log_slopes, near_independence.log_probability(
-            prepared, log_t, layout.order, in_period, log_width
-        )
+        return log_slopes, probability.log_probability(prepared, log_t, layout.order, in_period, log_width)
 
     def log_density(self, prepared: Nest, u: Tails, present: Array) -> Array:
         log_phi, log_slope = prepared.phi(u)

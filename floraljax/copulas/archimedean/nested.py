@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from floraljax.copulas.archimedean.family import (
@@ -36,13 +35,13 @@ type Polynomial = list[Any]
 class Nest:
     """A nested copula. `within` is theta as (periods, 1).
 
-    `groups` is the most visits that a site has in each period, and `most` the most that it has in all.
+    `groups` is the most visits that a site has in each period, and `max_visits` the most that it has in all.
     `gap` is the family's gap from `within` to `between`, and `outer_gap` that from there to independence.
     """
 
     family: Family
     groups: tuple[int, ...]
-    most: int
+    max_visits: int
     within: Array
     between: Array
     gap: Array
@@ -50,7 +49,7 @@ class Nest:
 
     @classmethod
     def of(
-        cls, family: Family, groups: Sequence[int], tau_within: Array, tau_between: Array, most: int = 0
+        cls, family: Family, groups: Sequence[int], tau_within: Array, tau_between: Array, max_visits: int = 0
     ) -> Nest:
         """From Kendall's taus. `tau_within` is one number, or one for each period."""
         taus = jnp.append(tau_within, tau_between)
@@ -64,7 +63,7 @@ class Nest:
             gap = family.gap(thetas[:-1], thetas[-1])
             outer_gap = family.gap(thetas[-1], jnp.full_like(thetas[-1], independent_theta(family)))
         within, gap = (jnp.broadcast_to(each[:, None], (len(groups), 1)) for each in (thetas[:-1], gap))
-        return cls(family, tuple(groups), most or sum(groups), within, thetas[-1], gap, outer_gap)
+        return cls(family, tuple(groups), max_visits or sum(groups), within, thetas[-1], gap, outer_gap)
 
     def phi(self, u: Tails) -> tuple[Array, Array]:
         """log phi and log |phi'| of visits shaped (..., periods, sites), reflected for a survival family."""
@@ -92,7 +91,7 @@ class Nest:
 
     def log_derivative(self, link: Link, outer: Psi, order: Array) -> Array:
         """log |derivative| of the copula, `order[p]` times in each t_p. Not all orders may be 0."""
-        log_ratio, moments = self.family.moments(outer, self.between, self.outer_gap, self.most)
+        log_ratio, moments = self.family.moments(outer, self.between, self.outer_gap, self.max_visits)
         log_size, periods = self.polynomials(link, log_ratio[..., None, :], order)
         log_size, factor = self.frailty_mean(outer, log_size, periods, log_ratio, moments)
         return log_size + jnp.log(factor)
@@ -131,16 +130,6 @@ class Nest:
                 total = total * bend + share[m] * bell[m][j]
             coefficients.append(total * slope ** (j - 1))
         return jnp.where(order > 0, log_slope + (order - 1) * log_scale, 0), coefficients
-
-
-def grid_columns(groups: Sequence[int]) -> np.ndarray:
-    """Where each (visit, period) lies in a row of visits. A short period repeats its last."""
-    return np.cumsum((0, *groups[:-1])) + np.minimum(np.arange(max(groups))[:, None], np.array(groups) - 1)
-
-
-def on_grid(groups: Sequence[int]) -> np.ndarray:
-    """Which of `grid_columns` are not repeats, as (visits, periods, 1)."""
-    return (np.arange(max(groups))[:, None] < groups)[..., None]
 
 
 def period_sums(log_phi: Array, present: Array) -> Array:

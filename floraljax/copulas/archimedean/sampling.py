@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array, lax
 
 from floraljax.copulas.archimedean.family import Family, independent_theta
-from floraljax.copulas.archimedean.nested import grid_columns
+from floraljax.copulas.grid import grid_columns
 from floraljax.special.arithmetic import decay, log1mexp, log1pexp, loglog, xp
 from floraljax.special.logspace import Tails
 

@@ -11,8 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 
-from floraljax.copulas.archimedean.nested import grid_columns, on_grid
 from floraljax.copulas.functions import checked_groups, draw_from_key, needed_taus
+from floraljax.copulas.grid import grid_columns, on_grid
 from floraljax.copulas.protocol import Copula, Visits
 from floraljax.copulas.registry import copula_of
 from floraljax.errors import InputError

@@ -12,7 +12,7 @@ from floraljax.models.occupancy import packing
 from floraljax.models.occupancy.conditional import fisher_derivatives
 from floraljax.models.occupancy.density import OccupancyData, OccupancyModel, SpeciesSlots
 from floraljax.models.occupancy.parameters import OMEGA_NAMES, RICHNESS_NAMES
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.priors import Beta, Parameter, ParameterTable
 from floraljax.regression.approximation import LaplaceApproximation, prior_quantiles
 from floraljax.regression.density import RegressionData, RegressionStructure
@@ -23,7 +23,9 @@ from floraljax.regression.priors import RegressionPriors
 MAX_EFFECTS = 50_000
 
 
-def build_case(survey: Survey, priors: RegressionPriors, augmented: bool, pool: int, slots: int) -> Case:
+def build_case(
+    survey: DetectionSurvey, priors: RegressionPriors, augmented: bool, pool: int, slots: int
+) -> Case:
     """The case with `pool` pseudo-species, in arrays that are `slots` species wide."""
     design, known = priors.design, len(survey.species)
     pseudo = min(pool, slots - known)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floraljax.models.occupancy.conditional import DetectionCounts
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.regression.approximation import sum_by
 from floraljax.regression.design import BlockDesign, LinearPredictor
 
@@ -45,13 +45,15 @@ class PackedSurvey(NamedTuple):
     row_detections: Any
 
 
-def unmerged(survey: Survey) -> DetectionCounts:
+def unmerged(survey: DetectionSurvey) -> DetectionCounts:
     """The survey with each site as a class of its own."""
     detected, ones = np.minimum(survey.site_detections, 1), np.ones(len(survey.sites), int)
     return DetectionCounts(survey.site.codes, survey.trials, survey.detections, ones, detected)
 
 
-def merge(survey: Survey, predictors: Mapping[str, LinearPredictor]) -> tuple[DetectionCounts, Predictors]:
+def merge(
+    survey: DetectionSurvey, predictors: Mapping[str, LinearPredictor]
+) -> tuple[DetectionCounts, Predictors]:
     """The survey by class of site and of visit, and the predictors on those classes."""
     visit_class = _distinct_rows(predictors["detection"])
     visits: list[Counter[int]] = [Counter() for _ in survey.sites]
@@ -79,7 +81,7 @@ def _distinct_rows(predictor: LinearPredictor) -> np.ndarray:
 
 
 def pack(
-    survey: Survey, predictors: Predictors, counts: DetectionCounts, merged: Predictors, slots: int
+    survey: DetectionSurvey, predictors: Predictors, counts: DetectionCounts, merged: Predictors, slots: int
 ) -> PackedSurvey:
     """The survey for `slots` species, as a grid of visits by sites unless the `merged` rows cost less."""
     max_visits = int(np.bincount(survey.site.codes).max())
@@ -103,7 +105,9 @@ def pack(
     )
 
 
-def _grid(survey: Survey, predictors: Predictors, max_visits: int) -> tuple[DetectionCounts, Predictors]:
+def _grid(
+    survey: DetectionSurvey, predictors: Predictors, max_visits: int
+) -> tuple[DetectionCounts, Predictors]:
     counts = unmerged(survey)
     visit, site = np.divmod(np.arange(max_visits * len(survey.sites)), len(survey.sites))
     made = visit < np.bincount(counts.site)[site]

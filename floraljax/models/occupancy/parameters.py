@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from floraljax.errors import InputError
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.priors import Parameter, parse
 from floraljax.regression import priors
 from floraljax.regression.design import PredictorSpec, RegressionDesign
@@ -15,7 +15,7 @@ OMEGA_NAMES = ("Omega_Intercept", "Omega")
 RICHNESS_NAMES = ("richness", "richness_surveyed")
 
 
-def occupancy_design(survey: Survey, formulas: Mapping[str, Formula]) -> RegressionDesign:
+def occupancy_design(survey: DetectionSurvey, formulas: Mapping[str, Formula]) -> RegressionDesign:
     """The logit of detection on each visit and of occupancy at each site, named as in flocker."""
     specs = {
         "detection": PredictorSpec(formulas["detection"], survey.visit_frame()),

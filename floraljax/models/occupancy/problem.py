@@ -20,7 +20,7 @@ from floraljax.models.occupancy.reading.arrays import as_tables
 from floraljax.models.occupancy.reading.covariates import with_covariates
 from floraljax.models.occupancy.reading.effort import read_detections
 from floraljax.models.occupancy.reading.sources import Sources
-from floraljax.models.occupancy.reading.survey import Survey, check_size
+from floraljax.models.occupancy.reading.survey import DetectionSurvey, check_size
 from floraljax.models.occupancy.reading.wide import oriented
 from floraljax.models.occupancy.species_terms import with_species_effects
 from floraljax.priors import Prior, Uniform
@@ -104,7 +104,9 @@ def _as_list(names: Sequence[str] | str, expected: str) -> list[str]:
     return [names] if isinstance(names, str) else list(map(str, names))
 
 
-def _add_species_effects(survey: Survey, written: Mapping[str, Formula]) -> tuple[Survey, dict[str, Formula]]:
+def _add_species_effects(
+    survey: DetectionSurvey, written: Mapping[str, Formula]
+) -> tuple[DetectionSurvey, dict[str, Formula]]:
     """The formulas with effects by species, and the survey with a note on each that had none."""
     formulas = {part: with_species_effects(formula, survey.traits) for part, formula in written.items()}
     for part in reversed(PARTS):
@@ -143,7 +145,7 @@ class Occupancy(Problem):
     kind: ClassVar[str] = "occupancy"
     default_sampler: ClassVar[str] = "nuts"
 
-    survey: Survey
+    survey: DetectionSurvey
     formulas: Mapping[str, Formula]
     priors: Mapping[str, str]
     pool: int
@@ -154,7 +156,11 @@ class Occupancy(Problem):
 
     @classmethod
     def of(
-        cls, survey: Survey, formulas: Mapping[str, Formula], augment: int | str, priors: Mapping[str, str]
+        cls,
+        survey: DetectionSurvey,
+        formulas: Mapping[str, Formula],
+        augment: int | str,
+        priors: Mapping[str, str],
     ) -> Self:
         """The problem with slots for the species that were missed, guessed from those at one or two sites."""
         known, sites = len(survey.species), (survey.site_detections > 0).sum(axis=0)
@@ -230,7 +236,7 @@ class Occupancy(Problem):
 
     @classmethod
     def restore(cls, tables: Mapping[str, pd.DataFrame], settings: Mapping[str, Any]) -> Self:
-        survey = Survey.restore(tables, settings["survey"])
+        survey = DetectionSurvey.restore(tables, settings["survey"])
         formulas = read_formulas(settings["formulas"])
         defaults = settings.get("default_priors", FORMAT_1_PRIORS)
         return cls(survey, formulas, settings["priors"], **settings["sizes"], default_priors=defaults)
@@ -250,7 +256,7 @@ def _checked_pool(augment: Any) -> int | str:
     return int(augment)
 
 
-def _known_species(survey: Survey, named: list[str]) -> Survey:
+def _known_species(survey: DetectionSurvey, named: list[str]) -> DetectionSurvey:
     """The survey of the species that were detected or declared present."""
     declared = set(survey.species) if named == ["all"] else {" ".join(name.split()) for name in named}
     spellings = {name.casefold(): name for name in survey.species}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from floraljax.models.occupancy import plots
 from floraljax.models.occupancy.fit import OccupancyFit
-from floraljax.report.page import Block, Bullets, Code, Gallery, Page, Picture, Section, Table, number
+from floraljax.report.page import Block, Bullets, Code, Gallery, Page, PageTable, Picture, Section, number
 from floraljax.results.predictive import FALSE_ALARMS
 
 MAX_FIGURES = 8
@@ -58,7 +58,7 @@ def _parameters(fit: OccupancyFit) -> Section:
         "Effects are on the logit scale. Those that start with occ_ act on occupancy, and the others on "
         "detection. sd and cor describe how species, or the levels of a named group, differ."
     )
-    return Section("Parameters", [Table.of(table, caption, {"R-hat": "{:.3f}".format})])
+    return Section("Parameters", [PageTable.of(table, caption, {"R-hat": "{:.3f}".format})])
 
 
 def _responses(fit: OccupancyFit) -> list[Section]:
@@ -77,7 +77,7 @@ def _species(fit: OccupancyFit) -> Section:
     wide = table.pivot(index="species", columns="parameter", values="cell")
     wide = wide.loc[list(survey.species), list(SPECIES_HEADERS)].rename(columns=SPECIES_HEADERS)
     wide["Sites with a detection"] = (survey.site_detections > 0).sum(axis=0)
-    estimates = Table.of(wide.rename_axis("Species").reset_index(), "Means, with 95% intervals.")
+    estimates = PageTable.of(wide.rename_axis("Species").reset_index(), "Means, with 95% intervals.")
     if len(wide) == 1:
         return Section("Species", [estimates])
     titles = {"mean_occupancy": "Occupancy by species"}
@@ -99,7 +99,7 @@ def _sites(fit: OccupancyFit) -> Section:
     table = fit.site_richness().drop(columns="median").rename(columns=HEADERS | {"site": "Site"})
     caption = "Species at each site, given its detections, with 95% intervals."
     picture = Picture.of(plots.site_richness(fit), caption)
-    return Section("Sites", [picture, Section("Table of sites", [Table.of(table)], folded=True)])
+    return Section("Sites", [picture, Section("Table of sites", [PageTable.of(table)], folded=True)])
 
 
 def _checks(fit: OccupancyFit) -> Section:
@@ -117,7 +117,7 @@ def _checks(fit: OccupancyFit) -> Section:
         f"Leave-one-out score: {loo['loo']:,.1f} (standard error {loo['loo_se']:,.1f}; smaller is better), "
         f"with {loo['p_loo']:,.1f} effective parameters. The unit left out is {loo['left_out']}. {trust}"
     )
-    return Section("Fit to the data", [Table.of(table, caption), score])
+    return Section("Fit to the data", [PageTable.of(table, caption), score])
 
 
 def _methods(fit: OccupancyFit) -> Iterator[Block]:
@@ -140,7 +140,7 @@ def _methods(fit: OccupancyFit) -> Iterator[Block]:
     caption = (
         "A standardised prior applies to a column once it is centred and scaled, so units do not matter."
     )
-    yield Table.of(fit.priors().rename(columns=str.capitalize), caption)
+    yield PageTable.of(fit.priors().rename(columns=str.capitalize), caption)
     chains, draws = outcome.stats["diverging"].shape
     sampler = f"{settings['sampler']}, {chains} chains of {draws:,} draws after {outcome.warmup:,} of warm-up"
     versions = ", ".join(f"{name} {version}" for name, version in settings["versions"].items())

@@ -17,7 +17,7 @@ from floraljax.models.occupancy.problem import Occupancy, checked_priors, for_on
 from floraljax.models.occupancy.reading.covariates import with_covariates
 from floraljax.models.occupancy.reading.effort import planned_visits
 from floraljax.models.occupancy.reading.sources import Sources
-from floraljax.models.occupancy.reading.survey import Survey, check_size
+from floraljax.models.occupancy.reading.survey import DetectionSurvey, check_size
 from floraljax.priors import Prior
 from floraljax.regression.draws import effects_name
 from floraljax.regression.formula import Covariate, Formula, cells
@@ -34,7 +34,7 @@ class Simulation:
     could be.
     """
 
-    survey: Survey
+    survey: DetectionSurvey
     formulas: Mapping[str, Formula]
     priors: Mapping[str, str]
     pool: int | None
@@ -90,7 +90,7 @@ class Simulation:
             draws[effects_name(block.label)] = effects[..., known] if block.by_response else effects
         return float(sum(terms.sum() for terms in CommunityDraws.of(problem, draws).log_likelihood("site")))
 
-    def _seen(self) -> Survey:
+    def _seen(self) -> DetectionSurvey:
         seen = compress(self.survey.species, self.survey.detections.any(axis=0))
         return self.survey.with_species(list(seen))
 
@@ -167,7 +167,7 @@ def _planned_survey(
     formulas: Mapping[str, Formula],
     pool: int | None,
     rng: np.random.Generator,
-) -> Survey:
+) -> DetectionSurvey:
     """The survey's visits, covariates and candidate species, with nothing detected."""
     arguments = {"traits": species, "sites": sites, "visits": visits}
     tables = {role: source for role, source in arguments.items() if not isinstance(source, Real)}

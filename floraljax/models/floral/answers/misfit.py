@@ -15,6 +15,8 @@ from floraljax.results import predictive
 from floraljax.tables import option_name
 
 MAX_FINDINGS = 3
+# A check may fail if at most one of so many simulated surveys is as extreme as the real one.
+SCREENING_SURVEYS, SCREENING_P_VALUE = 100, 0.04
 
 _misfits: WeakKeyDictionary[CoverFit, dict[str, list[str]]] = WeakKeyDictionary()
 
@@ -24,13 +26,22 @@ def misfits(fit: CoverFit) -> dict[str, list[str]]:
     if fit.problem.settings.prior_only:
         return {}
     if fit not in _misfits:
-        table = checks(fit)
+        table = _screened_checks(fit)
         table = table[table["converged"].astype(bool)]
         failed = dict(iter(table[predictive.failed(table["p_value"].to_numpy(float))].groupby("land_use")))
         _misfits[fit] = {
             name: list(_sentences(estimate, failed.get(name))) for name, estimate in estimates(fit).items()
         }
     return _misfits[fit]
+
+
+def _screened_checks(fit: CoverFit) -> pd.DataFrame:
+    """Each land use is checked against a few simulated surveys, and against them all only if it may fail."""
+    table = checks(fit, SCREENING_SURVEYS)
+    unsettled = table["land_use"][table["p_value"] <= SCREENING_P_VALUE].unique()
+    if not len(unsettled):
+        return table
+    return pd.concat([table[~table["land_use"].isin(unsettled)], checks(fit.sel(land_use=list(unsettled)))])
 
 
 def _sentences(estimate: Estimate, failed: pd.DataFrame | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from floraljax.models.floral.answers.notes import tally
 from floraljax.models.floral.answers.wording import cover_texts, mean_cover_texts
 from floraljax.models.floral.fit import FloralFit
 from floraljax.models.floral.report.scope import Scope
-from floraljax.report.page import Block, Picture, Table
+from floraljax.report.page import Block, PageTable, Picture
 from floraljax.results.summary import describe
 from floraljax.tables import counted, listing
 
@@ -32,7 +32,7 @@ def answer(scope: Scope) -> list[Block]:
         source = "The estimate is the fitted model's, beside the survey's own mean."
     return [
         _headline(shown, len(scope.whole.land_uses)),
-        Table.of(_cover(fit)),
+        PageTable.of(_cover(fit)),
         f"{source} The interval says how well mean cover is known. The last column is the range of 95% of "
         "single visits to new sites.",
         Picture.of(

@@ -13,7 +13,7 @@ from floraljax.models.floral.report import tables
 from floraljax.models.floral.report.answer import narrowing
 from floraljax.models.floral.report.scope import Scope
 from floraljax.plots import chains
-from floraljax.report.page import Block, Code, Gallery, Picture, Section, Table
+from floraljax.report.page import Block, Code, Gallery, PageTable, Picture, Section
 from floraljax.results.convergence import RULE
 
 # The most that the section "A closer look" shows.
@@ -112,7 +112,7 @@ def _convergence(scope: Scope) -> Iterator[Block]:
     if failed:
         verdicts = pd.concat([case.diagnose() for case in failed[:10]])
         names = {"land_use": "Land use", "family": "Family", "verdict": "Verdict", "advice": "What to try"}
-        yield Table.of(verdicts[list(names)].rename(columns=names), "diagnosis.csv has every fit.")
+        yield PageTable.of(verdicts[list(names)].rename(columns=names), "diagnosis.csv has every fit.")
     case = failed[0] if failed else _most_visited(scope).best
     variables = [v for v in case.cases[0].variables if v.monitored]
     worst = max(variables, key=lambda v: np.nan_to_num(case.outcomes[0].checks[v.name][0], nan=np.inf).max())

@@ -31,9 +31,8 @@ class Scope:
         if fit.problem.settings.prior_only:
             return cls(fit, shown, pd.DataFrame(), _first(fitted, PICTURED))
         doubted_first = sorted(fitted, key=lambda estimate: not fit.misfits[estimate.use.name])
-        checked, checks = {estimate.use.name for estimate in _first(doubted_first, CHECKED)}, fit.checks()
-        pictured = sorted(_first(doubted_first, PICTURED), key=fitted.index)
-        return cls(fit, shown, checks[checks["land_use"].isin(checked)], pictured)
+        checked = fit.sel(land_use=[estimate.use.name for estimate in _first(doubted_first, CHECKED)])
+        return cls(fit, shown, checked.checks(), sorted(_first(doubted_first, PICTURED), key=fitted.index))
 
     @property
     def checked(self) -> bool:

@@ -15,7 +15,7 @@ from floraljax.models.floral.answers.wording import (
     statistic_texts,
 )
 from floraljax.models.floral.report.scope import Scope
-from floraljax.report.page import Block, Section, Table, number
+from floraljax.report.page import Block, PageTable, Section, number
 
 # With more land uses than this, each is compared with the first only. A longer table than this is folded.
 MAX_PAIRED, MAX_OPEN = 8, 12
@@ -26,7 +26,7 @@ USE_AND_FAMILY = {"Land use": "land_use", "Family": "family"}
 type Columns = Mapping[str, str | Callable[[Any], str]]
 
 
-def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> Table:
+def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> PageTable:
     """Each header's cells are a column of `frame`, or a function of its row."""
     rows = list(frame.itertuples())
     shown = {
@@ -34,7 +34,7 @@ def _table(frame: pd.DataFrame, columns: Columns, caption: str = "") -> Table:
         for header, source in columns.items()
     }
     shown["converged"] = list(frame.get("converged", [True] * len(rows)))
-    return Table.of(pd.DataFrame(shown), caption)
+    return PageTable.of(pd.DataFrame(shown), caption)
 
 
 def _interval(middle: float, lower: float, upper: float) -> str:
@@ -92,7 +92,7 @@ def experts(scope: Scope) -> Iterator[Block]:
     yield _table(frame, columns, caption)
 
 
-def comparison(scope: Scope) -> Table:
+def comparison(scope: Scope) -> PageTable:
     columns: Columns = USE_AND_FAMILY | {
         "Weight": lambda row: f"{row.weight:.2f}",
         "LOO excess (se)": lambda row: "best" if row.best else f"{row.loo_diff:.1f} ({row.loo_diff_se:.1f})",
@@ -104,7 +104,7 @@ def comparison(scope: Scope) -> Table:
     return _table(scope.shown.compare(), columns, "Smaller criteria are better.")
 
 
-def narrowing(frame: pd.DataFrame) -> Table:
+def narrowing(frame: pd.DataFrame) -> PageTable:
     columns: Columns = USE_AND_PERIOD | {
         "Family": "family",
         "Width": lambda row: number(100 * row.width),
@@ -125,7 +125,7 @@ def reference(scope: Scope) -> Iterator[Block]:
     yield Section("Priors", [_priors(scope)], folded=True)
 
 
-def _shapes(frame: pd.DataFrame) -> Table:
+def _shapes(frame: pd.DataFrame) -> PageTable:
     columns: Columns = USE_AND_PERIOD | {
         "a": lambda row: _interval(row.a, row.a_lower, row.a_upper),
         "b": lambda row: _interval(row.b, row.b_lower, row.b_upper),
@@ -134,7 +134,7 @@ def _shapes(frame: pd.DataFrame) -> Table:
     return _table(frame, columns, "Cover follows Beta(a, b). Medians, with 95% intervals.")
 
 
-def _parameters(scope: Scope) -> Table:
+def _parameters(scope: Scope) -> PageTable:
     def value(row: Any) -> str:
         values = row.median, row.lower, row.upper
         return INTERVAL.format(*cover_texts(*values)) if "cover" in row.parameter else _interval(*values)
@@ -152,7 +152,7 @@ def _parameters(scope: Scope) -> Table:
     return _table(frame, columns, "Under each land use's best family. summary.csv has every family.")
 
 
-def _checks(scope: Scope) -> Table:
+def _checks(scope: Scope) -> PageTable:
     columns: Columns = {
         "Land use": "land_use",
         "Statistic": lambda row: STATISTIC_NAMES[row.statistic],
@@ -166,7 +166,7 @@ def _checks(scope: Scope) -> Table:
     return _table(scope.checks, columns, caption)
 
 
-def _visits(scope: Scope) -> Table:
+def _visits(scope: Scope) -> PageTable:
     frame = scope.shown.observations().dropna(axis=1, how="all")
     columns: dict[str, Any] = {
         name.replace("_", " ").capitalize(): name for name in frame if frame[name].any()
@@ -183,7 +183,7 @@ def priors(scope: Scope) -> pd.DataFrame:
     return cases.merge(table).drop(columns="family").drop_duplicates()
 
 
-def _priors(scope: Scope) -> Table:
+def _priors(scope: Scope) -> PageTable:
     columns: Columns = USE_AND_PERIOD | {"Parameter": "parameter", "Prior": "prior", "From": "source"}
     return _table(
         priors(scope), columns, "Cover is a proportion here. tau_ratio is tau_between / tau_within."

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from floraljax.models.occupancy.answers.posterior import long_table, statistics
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.results import criteria
 from floraljax.results.predictive import failed, predictive_p_value
 
@@ -46,7 +46,7 @@ def _frequency_sd(detections: np.ndarray, trials: np.ndarray, axis: tuple[int, .
     return np.sqrt(np.maximum(square - np.square(detections.sum(axis=axis) / total), 0))
 
 
-def predictive_checks(survey: Survey, replicated: np.ndarray) -> pd.DataFrame:
+def predictive_checks(survey: DetectionSurvey, replicated: np.ndarray) -> pd.DataFrame:
     """The survey's `survey_statistics` beside those of `replicated` surveys, which are (draw, statistic)."""
     by_name = survey_statistics(survey.site_detections, np.bincount(survey.site.codes, survey.trials))
     observed = np.array(list(by_name.values()))
@@ -55,7 +55,7 @@ def predictive_checks(survey: Survey, replicated: np.ndarray) -> pd.DataFrame:
     return table.assign(p_value=p_values, fits=~failed(p_values))
 
 
-def loo(survey: Survey, scores: criteria.Scores, unit: str, pointwise: bool) -> pd.DataFrame:
+def loo(survey: DetectionSurvey, scores: criteria.Scores, unit: str, pointwise: bool) -> pd.DataFrame:
     if pointwise:
         axes = {"site": survey.sites} if unit == "site" else {"site": survey.sites, "species": survey.species}
         return long_table(axes, elpd_loo=scores.loo, pareto_k=scores.pareto_k)

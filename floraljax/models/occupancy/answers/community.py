@@ -13,7 +13,7 @@ from floraljax.models.occupancy.answers.checks import survey_statistics
 from floraljax.models.occupancy.answers.posterior import CommunityDraws, inverse_logit, long_table, statistics
 from floraljax.models.occupancy.conditional import DetectionCounts
 from floraljax.models.occupancy.packing import unmerged
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 
 CURVE_POINTS = 40
 
@@ -69,7 +69,7 @@ def curve_sites(surveyed: int) -> np.ndarray:
     return np.unique([*grid, 1, surveyed])
 
 
-def site_occupancy(survey: Survey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def site_occupancy(survey: DetectionSurvey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
     visits = np.add.reduceat(survey.trials, survey.first_rows)
     return long_table(
         {"site": survey.sites, "species": survey.species},
@@ -81,12 +81,12 @@ def site_occupancy(survey: Survey, derived: Mapping[str, np.ndarray]) -> pd.Data
     )
 
 
-def site_richness(survey: Survey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def site_richness(survey: DetectionSurvey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
     observed = (survey.site_detections > 0).sum(axis=1)
     return long_table({"site": survey.sites}, observed=observed, **statistics(derived["site_richness"]))
 
 
-def accumulation(survey: Survey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def accumulation(survey: DetectionSurvey, derived: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """The species expected in n sites, sum_s 1 - (1 - mean_i psi_is)^n (Dorazio et al. 2006)."""
     sites, curves = curve_sites(len(survey.sites)), ("occupying", "detected")
     observed = np.stack([np.full(len(sites), np.nan), _rarefied(survey, sites)])
@@ -94,7 +94,7 @@ def accumulation(survey: Survey, derived: Mapping[str, np.ndarray]) -> pd.DataFr
     return long_table({"curve": curves, "sites": sites}, **statistics(draws), observed=observed)
 
 
-def _rarefied(survey: Survey, sites: np.ndarray) -> np.ndarray:
+def _rarefied(survey: DetectionSurvey, sites: np.ndarray) -> np.ndarray:
     """The mean number of species detected in that many of the surveyed sites (Hurlbert 1971)."""
     total, sampled = len(survey.sites), np.minimum(sites, len(survey.sites))[:, None]
     without = (survey.site_detections == 0).sum(axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 from floraljax.errors import InputError
 from floraljax.models.occupancy.reading.effort import locate
 from floraljax.models.occupancy.reading.sources import Sources, read_labels, single_values
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.regression.formula import Covariate, Formula, cells, coded
 from floraljax.tables import Factor, RowGroups, Table, listing
 from floraljax.tables.cells import matches
@@ -28,7 +28,9 @@ class CovariateTable(NamedTuple):
     units: np.ndarray
 
 
-def with_covariates(survey: Survey, sources: Sources, formulas: Mapping[str, Formula]) -> Survey:
+def with_covariates(
+    survey: DetectionSurvey, sources: Sources, formulas: Mapping[str, Formula]
+) -> DetectionSurvey:
     """`survey` with the covariates and traits of the `occupancy` and `detection` formulas."""
     covariates, traits = dict(survey.covariates), dict[str, Covariate]()
     for name in dict.fromkeys(name for formula in formulas.values() for name in formula.columns):
@@ -74,7 +76,9 @@ def _measurements(table: Table, column: str) -> np.ndarray:
     return values
 
 
-def _find_covariate(survey: Survey, sources: Sources, name: str, as_labels: bool) -> tuple[str, Covariate]:
+def _find_covariate(
+    survey: DetectionSurvey, sources: Sources, name: str, as_labels: bool
+) -> tuple[str, Covariate]:
     """A covariate's unit and its value on each row of the survey, or for each species."""
     tables = {"site": sources.sites, "visit": sources.visits, "species": sources.traits}
     holders = [
@@ -95,7 +99,7 @@ def _find_covariate(survey: Survey, sources: Sources, name: str, as_labels: bool
     return holders[0].unit, first
 
 
-def _match_rows(survey: Survey, sources: Sources, table: Table, unit: str) -> CovariateTable:
+def _match_rows(survey: DetectionSurvey, sources: Sources, table: Table, unit: str) -> CovariateTable:
     if unit == "species":
         species = table.factor(sources.find(table, unit) or table.columns[0], blank_ok=True)
         return CovariateTable(table, unit, species.ordered(survey.species).codes)
@@ -105,7 +109,7 @@ def _match_rows(survey: Survey, sources: Sources, table: Table, unit: str) -> Co
     return CovariateTable(table, unit, locate(survey, site, sources.key(table, "visit")))
 
 
-def _in_detections(survey: Survey, sources: Sources, name: str) -> CovariateTable:
+def _in_detections(survey: DetectionSurvey, sources: Sources, name: str) -> CovariateTable:
     """A column beside the detections describes sites, visits or species: the first that it is constant in."""
     table = sources.detections
     column = table.require(name)
@@ -122,7 +126,7 @@ def _in_detections(survey: Survey, sources: Sources, name: str) -> CovariateTabl
 
 
 def _values(
-    survey: Survey, sources: Sources, holder: CovariateTable, name: str, as_labels: bool
+    survey: DetectionSurvey, sources: Sources, holder: CovariateTable, name: str, as_labels: bool
 ) -> Covariate:
     column = holder.table.require(name)
     frames = {"site": survey.site_frame, "visit": survey.visit_frame, "species": survey.species_frame}

@@ -9,7 +9,7 @@ from floraljax.errors import InputError
 from floraljax.models.occupancy.reading import zeros
 from floraljax.models.occupancy.reading.entries import Entries, read_entries
 from floraljax.models.occupancy.reading.sources import MAX_TRIALS, Sources, counts, single_values
-from floraljax.models.occupancy.reading.survey import Survey, check_size
+from floraljax.models.occupancy.reading.survey import DetectionSurvey, check_size
 from floraljax.tables import Factor, Floats, RowGroups, Table, listing, natural_order, option_name
 
 _GIVE_VISITS = (
@@ -18,7 +18,7 @@ _GIVE_VISITS = (
 )
 
 
-def read_detections(sources: Sources, covariates: set[str]) -> Survey:
+def read_detections(sources: Sources, covariates: set[str]) -> DetectionSurvey:
     """The survey, without covariates. `covariates` names the columns that cannot be species or sites."""
     entries = read_entries(sources, covariates)
     if entries.visit is not None and sources.visit_count is None:
@@ -38,15 +38,15 @@ def read_detections(sources: Sources, covariates: set[str]) -> Survey:
     return survey
 
 
-def planned_visits(site: Factor, visit: Factor, species: tuple[str, ...] = ()) -> Survey:
+def planned_visits(site: Factor, visit: Factor, species: tuple[str, ...] = ()) -> DetectionSurvey:
     """A survey of the distinct visits among these, with nothing detected yet."""
     first = RowGroups.by(site, visit).first
     check_size(len(first), len(species))
     detections = np.zeros((len(first), len(species)), np.int32)
-    return Survey(site[first], visit[first], np.ones(len(first), np.int64), species, detections)
+    return DetectionSurvey(site[first], visit[first], np.ones(len(first), np.int64), species, detections)
 
 
-def locate(survey: Survey, site: Factor, visit: Factor) -> np.ndarray:
+def locate(survey: DetectionSurvey, site: Factor, visit: Factor) -> np.ndarray:
     """The survey's row for each of these visits, or -1."""
     assert survey.visit is not None
     width = len(survey.visit.levels)
@@ -56,7 +56,7 @@ def locate(survey: Survey, site: Factor, visit: Factor) -> np.ndarray:
     return np.where((sites >= 0) & (visits >= 0) & (np.append(keys, -1)[rows] == wanted), rows, -1)
 
 
-def _by_visit(sources: Sources, entries: Entries, visit: Factor) -> Survey:
+def _by_visit(sources: Sources, entries: Entries, visit: Factor) -> DetectionSurvey:
     """A survey with a row for each visit."""
     table, made, species = entries.table, entries.made, entries.species
     survey = planned_visits(entries.site[made], visit[made], species.levels)
@@ -83,8 +83,8 @@ def _lists_empty_visits(entries: Entries, rows: np.ndarray, visits: int) -> bool
 
 
 def _with_listed_visits(
-    sources: Sources, table: Table, entries: Entries, visit: Factor, survey: Survey
-) -> Survey:
+    sources: Sources, table: Table, entries: Entries, visit: Factor, survey: DetectionSurvey
+) -> DetectionSurvey:
     """The visits of the visits table, less those that the detections show were not made."""
     made, rows = entries.made, locate(survey, entries.site, visit)
     site, listed = sources.key(table, "site"), sources.key(table, "visit")
@@ -120,7 +120,7 @@ def _refuse_gaps(entries: Entries, gaps: np.ndarray) -> None:
     entries.refuse(gaps, problem)
 
 
-def _by_site(sources: Sources, entries: Entries) -> Survey:
+def _by_site(sources: Sources, entries: Entries) -> DetectionSurvey:
     """A survey with a row for each site, which counts the detections out of its number of visits."""
     made, species = entries.made, entries.species
     sites, trials = _trials(sources, entries)
@@ -151,7 +151,7 @@ def _by_site(sources: Sources, entries: Entries) -> Survey:
         zeros.refuse_presences(sources, entries, trials)
     kept = np.flatnonzero(trials > 0)
     visited = Factor(np.arange(len(sites)), sites)[kept]
-    return Survey(visited, None, trials[kept].astype(np.int64), species.levels, detections[kept])
+    return DetectionSurvey(visited, None, trials[kept].astype(np.int64), species.levels, detections[kept])
 
 
 def _refuse_repeats(entries: Entries, counted: np.ndarray, kept: np.ndarray) -> None:

@@ -24,7 +24,7 @@ def check_size(visits: int, species: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class DetectionSurvey:
     """A row per visit, sorted by site. With counts, a row stands for `trials` visits and `visit` is None.
 
     `detections` is (row, species). `covariates` has a value per row, and `traits` one per species.

@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from floraljax.errors import InputError
 from floraljax.models.occupancy.reading.entries import Entries
 from floraljax.models.occupancy.reading.sources import Sources
-from floraljax.models.occupancy.reading.survey import Survey
+from floraljax.models.occupancy.reading.survey import DetectionSurvey
 from floraljax.models.occupancy.reading.visit_headers import visits_or_species
 from floraljax.tables import listing, option_name
 
@@ -21,7 +21,9 @@ GIVE_TABLE = (
 MIN_FOR_PATTERN = 10
 
 
-def refuse_lost_sites(sources: Sources, entries: Entries, survey: Survey, unvisited: list[str]) -> None:
+def refuse_lost_sites(
+    sources: Sources, entries: Entries, survey: DetectionSurvey, unvisited: list[str]
+) -> None:
     """Ask if every site has a detection, although with so few species some sites should have none."""
     detected = survey.site_detections > 0
     richness = detected.sum(axis=1)

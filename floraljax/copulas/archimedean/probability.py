@@ -114,13 +114,13 @@ def _sum_over_nodes(near: Array | bool, nest: Nest, sites: Sites, slopes: Slopes
         corner = jnp.where(near, remainder.value, corner)
 
     def of_whole() -> tuple[Array, Array]:
-        log_ratio, moments = _moments(near, nest, log_s, outer, nest.most)
+        log_ratio, moments = _moments(near, nest, log_s, outer, nest.max_visits)
         polynomials = nest.polynomials(link, log_ratio[:, None], nodes.order)
         return nest.frailty_mean(outer, *polynomials, log_ratio, moments)
 
     def of_slopes() -> tuple[Array, Array]:
         assert slopes is not None
-        max_order = nest.most + close_taus.parted_periods(nest, sites)
+        max_order = nest.max_visits + close_taus.parted_periods(nest, sites)
         log_ratio, moments = _moments(near, nest, log_s, outer, max_order)
         polynomials = close_taus.polynomials(nest, nodes, log_ratio[:, None], slopes)
         return nest.frailty_mean(outer, *polynomials, log_ratio, moments)
