@@ -72,6 +72,9 @@ def test_a_new_site_has_the_surveys_own_quantiles(skewed):
     cover = pd.read_csv(CASES / "skewed.csv").query("period == 'early'")["cover_pct"] / 100
     found = skewed.predict(above=cover.median()).iloc[0]
     assert found["p_above"] == pytest.approx(0.5, abs=0.04)
+    wide = skewed.new_sites(20_000).pivot(index="site", columns=["period", "visit"], values="cover")
+    assert wide["early"].mean().mean() == pytest.approx(cover.mean(), rel=0.05)
+    assert wide.corr(method="spearman").to_numpy().min() > 0.2
 
 
 def test_true_absences_in_classes_keep_their_mean_and_raise_a_doubt(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from floraljax.models.floral import exports, pointwise
-from floraljax.models.floral.answers import checks, comparison, experts, misfit, notes
+from floraljax.models.floral.answers import checks, comparison, experts, misfit, notes, prediction
 from floraljax.models.floral.answers import tables as answers
 from floraljax.models.floral.answers.estimate import estimates, land_uses
 from floraljax.models.floral.answers.scores import scored
@@ -75,8 +75,8 @@ class FloralFit(Fit[FloralCover]):
     narrowing = comparison.narrowing
     site_scores = comparison.site_scores
     averaged = answers.averaged
-    predict = answers.predict
-    new_sites = answers.new_sites
+    predict = prediction.predict
+    new_sites = prediction.new_sites
     contrasts = answers.contrasts
     shapes = answers.shapes
     checks = checks.checks

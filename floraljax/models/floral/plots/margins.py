@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from floraljax.models.floral.answers.estimate import Estimate
-from floraljax.models.floral.answers.tables import new_visit
+from floraljax.models.floral.answers.prediction import new_visit
 from floraljax.models.floral.answers.wording import cover_text
 from floraljax.models.floral.fit import FloralFit
 from floraljax.models.floral.plots.scales import clip_to_axis, cover_axis, row_chart, row_text
