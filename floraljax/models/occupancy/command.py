@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 TABLES: tuple[str, ...] = ("summary", "species_effects", "site_occupancy", "site_richness", "accumulation")
 TABLES += ("predictive_checks", "loo", "priors")
 OTHER_TABLES = ("diagnosis", "group_effects", "predicted_species", "predicted_community")
-FILES = (*(f"{name}.csv" for name in (*TABLES, *OTHER_TABLES)), "fit.nc", "notes.txt", "report.html")
+FILES = (*(f"{name}.csv" for name in (*TABLES, *OTHER_TABLES)), *common.FILES_OF_ANY_FIT)
 INPUTS = ("detections", "sites", "visits", "traits", "predict")
 DEMO_FORMULAS: dict[str, Any] = {
     "occupancy": "~ forest + (1 + forest | species)",
